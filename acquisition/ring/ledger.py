@@ -1,0 +1,136 @@
+"""Who holds which slot.
+
+A reader holds at most its quota, and the quotas add up to less than the slots. So one slot is
+always free for the camera, whatever the readers do.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+from ...devices import FrameInfo, StrettoError
+from .lease import Gap, add_gap
+from .reader import Delivery
+
+MAX_READERS = 255  # a slot's holders are counted in a byte
+
+
+class Ledger:
+    """The accounts of one ring. `lock` guards them and those of every inbox."""
+
+    def __init__(self, slots: int) -> None:
+        self.lock = threading.Lock()
+        self.holders = bytearray(slots)
+        self.inboxes: list[Inbox] = []
+        self.returned: deque[tuple[Inbox, Sequence[int]]] = deque()
+        self._closed = False
+
+    def settle(self) -> None:
+        """Books the slots that were given back. The caller holds the lock."""
+        holders = self.holders
+        while self.returned:
+            inbox, slots = self.returned.popleft()
+            for slot in slots:
+                holders[slot] -= 1
+            inbox.held -= len(slots)
+            if not (inbox.open or inbox.held) and inbox in self.inboxes:
+                self.inboxes.remove(inbox)
+
+    def unclaimed(self) -> int:
+        """The caller holds the lock."""
+        self.settle()
+        return len(self.holders) - 1 - sum(inbox.claim for inbox in self.inboxes)
+
+    def admit(self, name: str, latest: bool, quota: int | None, share: float) -> "Inbox":
+        """Opens an inbox. With no quota given, it gets `share` of the ring where there is room."""
+        with self.lock:
+            if self._closed:
+                raise StrettoError(f"Reader {name!r} came too late: the ring is closed.")
+            free = self.unclaimed() if len(self.inboxes) < MAX_READERS else 0
+            if quota is None:
+                wanted = 2 if latest else int(len(self.holders) * share)
+                quota = max(1, min(wanted, free - free // 4))
+            if not 1 <= quota <= free:
+                claims = ", ".join(f"{inbox.name} has {inbox.claim}" for inbox in self.inboxes)
+                raise StrettoError(
+                    f"Reader {name!r} asks for a quota of {quota}, but {free} of the ring's "
+                    f"{len(self.holders)} slots are unclaimed ({claims or 'the camera needs one'})."
+                    " Change the quota, close a reader, or give the ring more slots."
+                )
+            self.inboxes.append(inbox := Inbox(self, name, latest, quota))
+            return inbox
+
+    def close(self) -> None:
+        with self.lock:
+            self._closed = True
+            inboxes = list(self.inboxes)
+        for inbox in inboxes:
+            inbox.stop()
+
+
+class Inbox:
+    """The frames that wait for one reader, in the ring's process."""
+
+    def __init__(self, ledger: Ledger, name: str, latest: bool, quota: int) -> None:
+        self.name = name
+        self.quota = quota
+        self.held = 0
+        """Slots that wait here or are leased."""
+        self.open = True
+        self._ledger = ledger
+        self._latest = latest
+        self._slots: list[int] = []
+        self._infos: list[FrameInfo] = []
+        self._gaps: list[Gap] = []
+        self._bell: threading.Lock | None = None
+
+    @property
+    def claim(self) -> int:
+        return self.quota if self.open else self.held
+
+    def offer(self, slot: int, info: FrameInfo, jump: Gap | None) -> None:
+        """Keeps a frame or notes its loss. The caller holds the lock."""
+        if not self.open:
+            return
+        holders = self._ledger.holders
+        if self._latest and self._slots:
+            holders[self._slots.pop()] -= 1
+            self.held -= 1
+            stale = self._infos.pop().number
+            add_gap(self._gaps, stale, stale, "skipped")
+        if jump:
+            add_gap(self._gaps, *jump)
+        if self.held < self.quota:
+            self.held += 1
+            holders[slot] += 1
+            self._slots.append(slot)
+            self._infos.append(info)
+            if self._bell:
+                self._wake()
+        else:
+            add_gap(self._gaps, info.number, info.number, "overrun")
+
+    def fetch(self, timeout: float | None) -> Delivery:
+        with self._ledger.lock:
+            if self._slots or not self.open or (timeout is not None and timeout <= 0):
+                delivery = Delivery(self._slots, self._infos, self._gaps, not self.open)
+                self._slots, self._infos, self._gaps = [], [], []
+                return delivery
+            # A bare lock, because a Condition would double the cost of publishing.
+            self._bell = bell = threading.Lock()
+            bell.acquire()
+        bell.acquire(timeout=-1 if timeout is None else min(timeout, threading.TIMEOUT_MAX))
+        return self.fetch(0)
+
+    def give_back(self, slots: Sequence[int]) -> None:
+        self._ledger.returned.append((self, slots))
+
+    def stop(self) -> None:
+        with self._ledger.lock:
+            self.open = False
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._bell:
+            self._bell.release()
+            self._bell = None

@@ -1,0 +1,120 @@
+"""The ring itself: slots of shared memory, lent to a camera and then to its readers."""
+
+import math
+import threading
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...devices import FrameInfo, StrettoError
+from .lease import Gap
+from .ledger import Ledger
+from .reader import Reader
+from .remote import Server
+from .system import Segment
+
+MAX_BYTES = 64 << 30
+MAX_SLOTS = 1 << 16
+_SHARE = 3 / 8  # less than the recorder's half, so that under overload it is the last to lose
+
+
+def _default_slots(frame_bytes: int) -> int:
+    """128 MiB, but 3 s at 40 frames/s where that fits in 1 GiB."""
+    return max(min((128 << 20) // frame_bytes, 4096), min((1 << 30) // frame_bytes, 128), 16)
+
+
+class Ring:
+    """Slots for one camera's frames. No reader can stall the camera or another reader."""
+
+    def __init__(self, shape: tuple[int, int], dtype: DTypeLike, slots: int | None = None) -> None:
+        self.shape = shape = (int(shape[0]), int(shape[1]))
+        self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
+        if min(shape) < 1 or self.dtype.kind not in "uif":
+            raise StrettoError(f"A ring cannot hold frames of shape {shape} and type {self.dtype}.")
+        frame_bytes = math.prod(shape) * self.dtype.itemsize
+        self.slots = slots = _default_slots(frame_bytes) if slots is None else slots
+        if not 2 <= slots <= MAX_SLOTS or slots * frame_bytes > MAX_BYTES:
+            raise StrettoError(
+                f"A ring has 2 to {MAX_SLOTS} slots and at most {MAX_BYTES >> 30} GiB, "
+                f"not {slots} slots of {frame_bytes:,} bytes."
+            )
+        self.disturbance = ""
+        """While this is not empty, it is stamped on each frame that has none of its own."""
+        self._segment = Segment(slots * frame_bytes)
+        self.memory: NDArray[Any] = np.ndarray((slots, *shape), self.dtype, self._segment.buffer)
+        self._read_only = self.memory.view()
+        self._read_only.flags.writeable = False
+        self._loans: list[tuple[int, NDArray[Any]]] = list(enumerate(self.memory))
+        self._ledger = Ledger(slots)
+        self._cursor = 0
+        self._expected: int | None = None
+        self._server: Server | None = None
+        self._server_lock = threading.Lock()
+        self._closed = False
+
+    def lend(self) -> tuple[int, NDArray[Any]]:
+        """Returns the next free slot and its pixels. A slot that is not published stays free."""
+        ledger = self._ledger
+        if ledger.returned:
+            with ledger.lock:
+                ledger.settle()
+        slot = ledger.holders.find(0, self._cursor)
+        if slot < 0:
+            slot = ledger.holders.index(0)
+        self._cursor = slot + 1
+        return self._loans[slot]
+
+    def publish(self, slot: int, info: FrameInfo) -> None:
+        """Hands the slot that was lent last to the readers."""
+        if (disturbance := self.disturbance) and not info.disturbance:
+            info = info._replace(disturbance=disturbance)
+        number, expected, ledger = info.number, self._expected, self._ledger
+        self._expected = number + 1
+        jump = None
+        if expected is not None and number > expected:
+            jump = Gap(expected, number - 1, "camera")
+        with ledger.lock:
+            if ledger.returned:
+                ledger.settle()
+            for inbox in ledger.inboxes:
+                inbox.offer(slot, info, jump)
+
+    def reader(self, name: str, *, latest: bool = False, quota: int | None = None) -> Reader:
+        """Opens a reader of every frame from now on, or of the `latest` only.
+
+        It may hold `quota` frames at once, waiting or leased. Further ones become a gap.
+        """
+        return Reader(self._read_only, self._ledger.admit(name, latest, quota, _SHARE))
+
+    @property
+    def unclaimed(self) -> int:
+        """The largest quota that a new reader can have."""
+        with self._ledger.lock:
+            return self._ledger.unclaimed()
+
+    @property
+    def address(self) -> str:
+        """What `attach` needs in another process. No socket is open until this is asked for."""
+        with self._server_lock:
+            if self._closed:
+                raise StrettoError("The ring is closed, and has no address.")
+            self._server = self._server or Server(self._ledger, self._segment, self.memory)
+            return self._server.address
+
+    def close(self) -> None:
+        """Stops the readers. They can take what waits, and the memory goes with its last view."""
+        with self._server_lock:
+            if self._closed:
+                return
+            self._closed = True
+        self._ledger.close()
+        if self._server:
+            self._server.close()
+        self._segment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
