@@ -1,6 +1,52 @@
 """Talking to instruments."""
 
-from .core.errors import StrettoError
+from .core.device import Description, Device, Member, command, stream
+from .core.errors import DeviceError, LimitError, StateError, StrettoError, UnitError, UnsafeError
+from .core.events import Event, Events, plain
 from .core.frames import FrameInfo, Slots
+from .core.gate import Call, Caller, Gate, caller
+from .core.parameters import Reading, Receipt, Setting
+from .core.rack import Rack, open_rack, ungrouped
+from .core.units import Amount, Quantity, difference, magnitude, quantity
+from .families.camera import Camera
+from .families.laser import Laser
+from .families.pump import Pump
+from .families.temperature import TemperatureController
 
-__all__ = ["FrameInfo", "Slots", "StrettoError"]
+__all__ = [
+    "Amount",
+    "Call",
+    "Caller",
+    "Camera",
+    "Description",
+    "Device",
+    "DeviceError",
+    "Event",
+    "Events",
+    "FrameInfo",
+    "Gate",
+    "Laser",
+    "LimitError",
+    "Member",
+    "Pump",
+    "Quantity",
+    "Rack",
+    "Reading",
+    "Receipt",
+    "Setting",
+    "Slots",
+    "StateError",
+    "StrettoError",
+    "TemperatureController",
+    "UnitError",
+    "UnsafeError",
+    "caller",
+    "command",
+    "difference",
+    "magnitude",
+    "open_rack",
+    "plain",
+    "quantity",
+    "stream",
+    "ungrouped",
+]

@@ -1,0 +1,155 @@
+"""A device: parameters, commands and streams, which together give its description."""
+
+import functools
+import inspect
+import math
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, ClassVar, Literal, TypeVar, cast
+
+import msgspec
+
+from .errors import StrettoError
+from .events import Events, plain
+from .gate import Call, Gate, Rules
+from .parameters import Reading, Setting
+
+Command = TypeVar("Command", bound=Callable[..., Coroutine[Any, Any, Any]])
+Stream = TypeVar("Stream", bound=Callable[..., AbstractAsyncContextManager[AsyncIterable[Any]]])
+
+
+class Member(msgspec.Struct, frozen=True):
+    """A parameter, command or stream, as clients are told of it."""
+
+    kind: Literal["reading", "setting", "command", "stream"]
+    unit: str | None = None
+    limits: tuple[float, float] | None = None
+    help: str = ""
+
+
+class Description(msgspec.Struct, frozen=True):
+    """All that a proxy needs to know of a device."""
+
+    family: str
+    driver: str
+    members: dict[str, Member]
+
+
+class Device:
+    """Something that a rig holds. A constructor does no I/O, and connecting changes nothing."""
+
+    family: ClassVar[str] = "device"
+    safe_order: ClassVar[int] = 2
+    """Lasers (0) are made safe first, then whatever moves (1), then the rest."""
+    name: str
+    gate: Gate
+    events: Events
+
+    def __init__(self, state: str = "ready") -> None:
+        self.state = Reading[str](value=state)
+        self.fault = ""
+        self.stops = 0
+        """Counts stops, so that a command which one has overtaken is not sent after it."""
+
+    def link(self, devices: Mapping[str, "Device"]) -> None:
+        """Finds the other devices that this one needs, before any is connected."""
+
+    async def connect(self) -> None:
+        """Opens the instrument and learns its state."""
+
+    async def run(self) -> None:
+        """Works in the background while connected. An exception puts the device at fault."""
+
+    async def make_safe(self) -> None:
+        """Reaches the safe state from any other. It bypasses the gate, and may be repeated."""
+
+    async def close(self) -> None:
+        """Lets go of the instrument, after `run` has been cancelled."""
+
+    def enter(self, state: str) -> None:
+        """Moves to a state. A fault lasts for the session."""
+        if self.state.value != "fault":
+            self.state.update(state)
+
+    def fail(self, reason: str) -> None:
+        """Puts the device at fault: from now on it can only be read and stopped."""
+        if not self.fault:
+            self.fault = reason
+            self.state.update("fault")
+            self.events.emit("fault", self.name, error=reason)
+
+    def parameters(self) -> dict[str, Reading[Any]]:
+        members = vars(self).items()
+        return {n: cast(Reading[Any], m) for n, m in members if isinstance(m, Reading)}
+
+    def describe(self) -> Description:
+        members = {
+            name: Member("setting", parameter.unit, parameter.limits)
+            if isinstance(parameter, Setting)
+            else Member("reading", parameter.unit)
+            for name, parameter in self.parameters().items()
+        }
+        for name, method in inspect.getmembers(type(self), lambda m: hasattr(m, "member_kind")):
+            members[name] = Member(method.member_kind, help=inspect.getdoc(method) or "")
+        driver = f"{type(self).__module__}:{type(self).__qualname__}"
+        return Description(self.family, driver, members)
+
+
+def command(
+    *,
+    states: Collection[str] | None = None,
+    undo: str | None = None,
+    stops: bool = False,
+    timeout: float = 10.0,
+) -> Callable[[Command], Command]:
+    """Offers an async method to protocols, through the gate. `Rules` explains the arguments."""
+
+    def offer(method: Command) -> Command:
+        admit = _admission(method, Rules(states, undo, stops, timeout))
+
+        @functools.wraps(method)
+        async def gated(device: Device, *args: Any, **kwargs: Any) -> Any:
+            call = await admit(device, args, kwargs)
+            return await device.gate.drive(call, lambda: method(device, *args, **kwargs))
+
+        gated.__dict__["member_kind"] = "command"
+        return cast(Command, gated)
+
+    return offer
+
+
+def stream(*, states: Collection[str] | None = None) -> Callable[[Stream], Stream]:
+    """Offers an async context manager that yields an async iterable, for `async with`."""
+
+    def offer(method: Stream) -> Stream:
+        admit = _admission(method, Rules(states, timeout=math.inf))
+
+        @functools.wraps(method)
+        @asynccontextmanager
+        async def gated(device: Device, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
+            await admit(device, args, kwargs)
+            async with method(device, *args, **kwargs) as items:
+                yield items
+
+        gated.__dict__["member_kind"] = "stream"
+        return cast(Stream, gated)
+
+    return offer
+
+
+def _admission(
+    method: Callable[..., Any], rules: Rules
+) -> Callable[[Device, tuple[Any, ...], dict[str, Any]], Coroutine[Any, Any, Call]]:
+    signature, name = inspect.signature(method), method.__name__
+
+    async def admit(device: Device, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        try:
+            _, *given = signature.bind(device, *args, **kwargs).arguments.items()
+        except TypeError as error:
+            takes = ", ".join(list(signature.parameters)[1:]) or "no arguments"
+            problem = StrettoError(f"{error}; it takes {takes}")
+            raise device.gate.refusal(device, name, problem) from None
+        data = {"arguments": plain(dict(given))}
+        return await device.gate.admit("command", device, name, rules, data)
+
+    return admit

@@ -1,0 +1,55 @@
+"""The one numbered stream on which a rig says what happens."""
+
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import trio
+
+
+class Event(msgspec.Struct, frozen=True):
+    """One thing that happened. `data` holds only what JSON can."""
+
+    number: int
+    time: float
+    """Seconds on the session's clock."""
+    kind: str
+    source: str
+    """A device or one of its members, such as "laser" or "laser.power"."""
+    data: dict[str, Any]
+
+
+class Events:
+    """Numbers events and hands each to every listener at once. Used from the trio thread."""
+
+    def __init__(self) -> None:
+        self._clock = trio.lowlevel.current_clock().current_time
+        self._start = self._clock()
+        self._count = 0
+        self._listeners: tuple[Callable[[Event], object], ...] = ()
+
+    def now(self) -> float:
+        """Seconds on the session's clock. Any thread may ask."""
+        return self._clock() - self._start
+
+    def emit(self, kind: str, source: str, /, **data: Any) -> Event:
+        event = Event(self._count, self._clock() - self._start, kind, source, data)
+        self._count += 1
+        for listener in self._listeners:
+            listener(event)
+        return event
+
+    @contextmanager
+    def listening(self, listener: Callable[[Event], object]) -> Generator[None]:
+        """Calls `listener` with each event while the block lasts. It must not wait or raise."""
+        self._listeners += (listener,)
+        try:
+            yield
+        finally:
+            self._listeners = tuple(other for other in self._listeners if other is not listener)
+
+
+def plain(value: object) -> Any:
+    """A value as an event's data may hold it."""
+    return msgspec.to_builtins(value, enc_hook=str)

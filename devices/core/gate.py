@@ -1,0 +1,137 @@
+"""The one gate that every call passes: limits, state, guards, journal, driver."""
+
+import math
+from collections.abc import Awaitable, Callable, Collection
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import trio
+
+from .errors import DeviceError, StateError, StrettoError
+from .events import Events
+
+if TYPE_CHECKING:
+    from .device import Device
+
+T = TypeVar("T")
+
+
+class Caller:
+    """Whoever a task makes its calls for. A job is a caller that keeps an undo stack."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def will_need(self, device: "Device", undo: str) -> None:
+        """Is told, before a command is sent, which command of the device takes it back."""
+
+
+caller = ContextVar("caller", default=Caller("rig"))  # noqa: B039 (it holds no state)
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What the gate must know of a parameter or command."""
+
+    states: Collection[str] | None = None
+    """The states that allow it. None: all in which the device is connected and not at fault."""
+    undo: str | None = None
+    """The command that takes it back. Such a call is on the disk before it is sent."""
+    stops: bool = False
+    """It leads to the safe state, so neither a fault nor a guard holds it up."""
+    timeout: float = 10.0
+
+
+@dataclass(slots=True)
+class Call:
+    """A call at the gate, as guards see it."""
+
+    kind: Literal["get", "set", "command"]
+    device: "Device"
+    name: str
+    data: dict[str, Any]
+    caller: Caller
+    deadline: float
+
+
+class Gate:
+    """Decides whether a call may go ahead, journals it, and holds its driver to a deadline."""
+
+    def __init__(self) -> None:
+        self.events = Events()
+        self.guards: list[Callable[[Call], None]] = []
+        """Each refuses a call by raising a StrettoError."""
+        self.sync: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
+        """Waits until the journal has all events so far on its disk."""
+        self._calls = 0
+
+    async def admit(
+        self,
+        kind: Literal["get", "set", "command"],
+        device: "Device",
+        name: str,
+        rules: Rules,
+        data: dict[str, Any],
+    ) -> Call:
+        """Returns once the call may be sent. If it raises, nothing was."""
+        call = Call(kind, device, name, data, caller.get(), math.inf)
+        self._calls += 1
+        if not rules.stops:
+            # A turn of the loop costs more than a call, so only a long series is made to yield.
+            if self._calls % 16 == 0:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            await trio.lowlevel.checkpoint_if_cancelled()
+        self._check(call, rules)
+        if kind != "get":
+            self.events.emit(kind, f"{device.name}.{name}", caller=call.caller.name, **data)
+        if rules.undo:
+            call.caller.will_need(device, rules.undo)
+            stops = device.stops
+            await self.sync()
+            await trio.lowlevel.checkpoint_if_cancelled()
+            if device.stops != stops:
+                raise self.refusal(device, name, StateError("a stop came before it was sent"))
+            self._check(call, rules)
+        device.stops += rules.stops
+        call.deadline = trio.current_time() + rules.timeout
+        return call
+
+    async def drive(self, call: Call, driver: Callable[..., Awaitable[T]], *args: Any) -> T:
+        """Runs an admitted call. Whatever goes wrong is journalled, and names the device."""
+        source = f"{call.device.name}.{call.name}"
+        try:
+            with trio.CancelScope(deadline=call.deadline):
+                return await driver(*args)
+            raise DeviceError("no answer in time; check the instrument and its cable")
+        except StrettoError as error:
+            raise self.refusal(call.device, call.name, error, "failed") from None
+        except Exception as error:
+            self.events.emit("failed", source, error=repr(error))
+            raise DeviceError(f"{source}: the driver raised {error!r}") from error
+
+    def refusal(
+        self, device: "Device", name: str, error: StrettoError, kind: str = "refused"
+    ) -> StrettoError:
+        """Journals an error, and returns it with the device's name in front."""
+        source = f"{device.name}.{name}"
+        if not str(error).startswith((f"{device.name}.", f"{device.name}:")):
+            error.args = (f"{source}: {error}",)
+        self.events.emit(kind, source, caller=caller.get().name, error=str(error))
+        return error
+
+    def _check(self, call: Call, rules: Rules) -> None:
+        device, state = call.device, call.device.state.value
+        try:
+            if state == "fault" and rules.states is None:
+                if not (rules.stops or call.kind == "get"):
+                    raise StateError(f"refused after a fault: {device.fault}")
+            elif state == "closed" or not (rules.states is None or state in rules.states):
+                needed = " or ".join(rules.states or ["connected"])
+                why = f" ({device.fault})" if state == "fault" else ""
+                raise StateError(f"refused in the state {state!r}{why}; it must be {needed}")
+            if not rules.stops:
+                for guard in self.guards:
+                    guard(call)
+        except StrettoError as error:
+            raise self.refusal(device, call.name, error) from None

@@ -1,0 +1,131 @@
+"""What can be read from a device, and what can be set on it."""
+
+import math
+from collections.abc import Awaitable, Callable, Collection
+from typing import TYPE_CHECKING, Any, Generic
+
+import msgspec
+from typing_extensions import TypeVar
+
+from .errors import LimitError, StrettoError
+from .events import plain
+from .gate import Rules
+from .units import Amount, Quantity, magnitude
+
+if TYPE_CHECKING:
+    from .device import Device
+
+T = TypeVar("T", default=Quantity)
+
+_READING = Rules()
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """Proof that a value was set."""
+
+    value: Quantity
+    time: float
+    """Seconds on the session's clock."""
+    revision: int | None = None
+    """On a camera: frames of this revision or a later one were taken with the value."""
+
+
+class Reading(Generic[T]):
+    """A parameter that can be read.
+
+    The driver's `read` gives a number in `unit`, or with no unit any value that msgspec can send.
+    Without `read`, the parameter holds `value` until its device calls `update`.
+    """
+
+    device: "Device"
+    name: str
+
+    def __init__(
+        self,
+        read: Callable[[], Awaitable[Any]] | None = None,
+        *,
+        unit: str | None = None,
+        value: Any = None,
+    ) -> None:
+        self.unit = unit
+        self.value = value
+        """What was last read or set, as the driver sees it. Looking at it does no I/O."""
+        self._read = read
+
+    async def get(self) -> T:
+        """Asks the instrument."""
+        gate = self.device.gate
+        call = await gate.admit("get", self.device, self.name, _READING, {})
+        if self._read:
+            self.value = await gate.drive(call, self._read)
+        self._announce("reading")
+        value: Any = self.value
+        return value if self.unit is None or value is None else Quantity(value, self.unit)  # pyright: ignore[reportReturnType]
+
+    def update(self, value: Any) -> None:
+        """Takes a new value from the device itself, and gives notice of a change."""
+        if value != self.value:
+            self.value = value
+            self._announce("change")
+
+    def _announce(self, kind: str) -> None:
+        value = self.value if type(self.value) is float else plain(self.value)
+        self.device.events.emit(
+            kind, f"{self.device.name}.{self.name}", value=value, unit=self.unit
+        )
+
+
+class Setting(Reading[Quantity]):
+    """A parameter that can also be set, within limits, in the states that allow it.
+
+    The driver's `write` takes a number in `unit`. A camera's returns the revision that it began.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[], Awaitable[float]] | None = None,
+        write: Callable[[float], Awaitable[int | None]] | None = None,
+        *,
+        unit: str,
+        value: float | None = None,
+        limits: tuple[float, float] = (-math.inf, math.inf),
+        states: Collection[str] | None = None,
+    ) -> None:
+        super().__init__(read, unit=unit, value=value)
+        self.limits = limits
+        self._unit = unit
+        self._write = write
+        self._rules = Rules(states)
+
+    def narrow(self, low: Amount, high: Amount) -> None:
+        """Applies a rig's limits. They can only narrow the instrument's own."""
+        asked = magnitude(low, self._unit), magnitude(high, self._unit)
+        if asked[0] > asked[1]:
+            raise LimitError(f"the lower limit {low} is above the upper limit {high}")
+        limits = max(asked[0], self.limits[0]), min(asked[1], self.limits[1])
+        if limits[0] > limits[1]:
+            raise LimitError(f"{low} to {high} lies outside the instrument's {self._range()}")
+        self.limits = limits
+
+    def check(self, amount: Amount) -> float:
+        """The number to send for `amount`, if it lies within the limits."""
+        value = magnitude(amount, self._unit)
+        if not self.limits[0] <= value <= self.limits[1]:
+            raise LimitError(f"{amount} is outside the limits of {self._range()}")
+        return value
+
+    async def set(self, amount: Amount) -> Receipt:
+        """Sets a value such as "10 mW". Nothing is clipped: a value past a limit is refused."""
+        device, gate = self.device, self.device.gate
+        try:
+            value = self.check(amount)
+        except StrettoError as error:
+            raise gate.refusal(device, self.name, error) from None
+        data = {"value": value, "unit": self.unit}
+        call = await gate.admit("set", device, self.name, self._rules, data)
+        revision = await gate.drive(call, self._write, value) if self._write else None
+        self.update(value)
+        return Receipt(Quantity(value, self._unit), gate.events.now(), revision)
+
+    def _range(self) -> str:
+        return " to ".join(f"{Quantity(limit, self._unit):g}" for limit in self.limits)

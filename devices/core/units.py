@@ -1,0 +1,160 @@
+"""Numbers with units. pint knows the units; it is loaded late and asked once for each pair."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
+
+from .errors import UnitError
+
+# Only products of names with small powers reach pint, which would work out 9**9**9.
+_TERM = r"(?:°?[^\W\d]+|%)(?:(?:\^|\*\*) ?-?\d)?"
+_UNIT = re.compile(rf"(?:(?:1 ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(.{0,60})")
+
+
+class Quantity:
+    """A number with a unit, as `get` returns it. It compares with text: `value > "24 degC"`."""
+
+    __slots__ = ("magnitude", "unit")
+
+    def __init__(self, magnitude: float, unit: str) -> None:
+        self.magnitude = magnitude
+        self.unit = unit
+
+    def to(self, unit: str) -> Quantity:
+        """The same amount in another unit."""
+        return Quantity(magnitude(self, unit), unit)
+
+    def __float__(self) -> float:
+        return float(self.magnitude)
+
+    def __format__(self, spec: str) -> str:
+        number = format(self.magnitude if spec else float(f"{self.magnitude:.9g}"), spec)
+        return f"{number} {re.sub(r'^u(?=[A-Za-z])', 'µ', self.unit.replace('deg', '°'))}".rstrip()
+
+    def __repr__(self) -> str:
+        return format(self)
+
+    def _compare(self, relation: Callable[[float, float], bool], other: Amount) -> bool:
+        return relation(_rounded(self.magnitude), _rounded(magnitude(other, self.unit)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, str | int | float | Quantity):
+            return NotImplemented
+        return self._compare(operator.eq, other)
+
+    def __lt__(self, other: Amount) -> bool:
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: Amount) -> bool:
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: Amount) -> bool:
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: Amount) -> bool:
+        return self._compare(operator.ge, other)
+
+    def __add__(self, other: Amount) -> Quantity:
+        return Quantity(self.magnitude + difference(other, self.unit), self.unit)
+
+    def __sub__(self, other: Amount) -> Quantity:
+        if _has_offset(quantity(other).unit):  # two temperatures are so many kelvins apart
+            return Quantity(_rounded(magnitude(self, "K") - magnitude(other, "K")), "K")
+        return Quantity(self.magnitude - difference(other, self.unit), self.unit)
+
+    def __mul__(self, factor: float) -> Quantity:
+        return Quantity(self.magnitude * magnitude(factor, ""), self.unit)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Quantity:
+        return Quantity(self.magnitude / magnitude(divisor, ""), self.unit)
+
+    def __abs__(self) -> Quantity:
+        return Quantity(abs(self.magnitude), self.unit)
+
+
+Amount: TypeAlias = str | float | Quantity
+"""What users give for a quantity: "10 mW", or a value that `get` returned. pint's also work."""
+
+
+def quantity(amount: Any) -> Quantity:
+    """Reads text, a bare number or a pint quantity."""
+    if isinstance(amount, Quantity):
+        return amount
+    if isinstance(amount, str):
+        parts = _NUMBER.fullmatch(" ".join(amount.replace("−", "-").split()))
+        if parts and _UNIT.fullmatch(parts[2]):
+            return Quantity(float(parts[1]), parts[2])
+    elif hasattr(amount, "units"):
+        return Quantity(float(amount.magnitude), format(amount.units, "D"))
+    elif hasattr(amount, "__float__") and not isinstance(amount, bool):
+        return Quantity(float(amount), "")
+    raise UnitError(f"{amount!r:.80} is not a number with a unit, such as '2.5 mW' or '50 uL/min'")
+
+
+def magnitude(amount: Amount, unit: str) -> float:
+    """How many of `unit` there are in `amount`. Refuses NaN, and a bare number for a dimension."""
+    return _text_as(amount, unit) if type(amount) is str else _convert(amount, unit, True)
+
+
+def difference(amount: Amount, unit: str) -> float:
+    """Like `magnitude`, for a step or a tolerance: "0.1 degC" and "0.1 K" are the same."""
+    return _convert(amount, unit, False)
+
+
+@cache
+def registry() -> Any:
+    """pint's units. They take half a second to load, so a session asks before anything is on."""
+    import pint
+
+    return pint.UnitRegistry()  # pyright: ignore[reportUnknownVariableType]
+
+
+@lru_cache(maxsize=1024)
+def _text_as(text: str, unit: str) -> float:
+    return _convert(text, unit, True)
+
+
+def _convert(amount: Amount, unit: str, absolute: bool) -> float:
+    given = quantity(amount)
+    value = given.magnitude
+    if given.unit != unit:
+        if not given.unit and unit != "%":
+            raise UnitError(f"{amount!r} has no unit; write it like '{value:g} {unit}'")
+        scale, offset = _conversion(given.unit, unit)
+        value = _rounded(value * scale + offset * absolute)
+    if not math.isfinite(value):
+        raise UnitError(f"{amount!r} is not a finite number")
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _conversion(source: str, target: str) -> tuple[float, float]:
+    from pint import PintError, UndefinedUnitError
+
+    wanted = f"a unit like {target!r}" if target else "a plain number"
+    try:
+        zero, one, two = (registry().Quantity(x, source).m_as(target) for x in (0.0, 1.0, 2.0))
+    except UndefinedUnitError as error:
+        raise UnitError(f"{error.unit_names[0]!r} is not a known unit; use {wanted}") from None
+    except (PintError, ValueError, TypeError):
+        raise UnitError(f"{source!r} is the wrong kind of unit; use {wanted}") from None
+    if not math.isclose(two - one, one - zero):
+        raise UnitError(f"{source!r} is a logarithmic unit; use {wanted}")
+    return one - zero, zero
+
+
+def _has_offset(unit: str) -> bool:
+    return bool(unit) and _conversion(unit, str(registry().get_base_units(unit)[1]))[1] != 0
+
+
+def _rounded(value: float) -> float:
+    # Otherwise "0.04 W" could come out a hair past a limit of "40 mW".
+    return float(f"{value:.12g}")

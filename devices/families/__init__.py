@@ -1,0 +1,1 @@
+"""Kinds of instrument: their parameters, their states, and their safe states."""

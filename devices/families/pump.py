@@ -1,0 +1,133 @@
+"""Pumps: stopped, running, dispensing or at fault. The safe state is stopped."""
+
+import math
+from abc import ABC, abstractmethod
+
+import trio
+
+from ..core.device import Device, command
+from ..core.errors import DeviceError, LimitError, StateError
+from ..core.events import Event
+from ..core.parameters import Reading, Setting
+from ..core.units import Amount, Quantity, magnitude
+
+_HAIR = 1e-6  # uL, so that rounding never leaves a volume too small for the clock to wait for
+
+
+class Pump(Device, ABC):
+    """A pump that never delivers more than its budget, by default its syringe's capacity."""
+
+    family = "pump"
+    safe_order = 1
+    rate: Setting
+
+    def __init__(self, capacity: Amount, budget: Amount | None = None) -> None:
+        super().__init__("stopped")
+        self._budget = magnitude(capacity if budget is None else budget, "uL")
+        if not 0 < self._budget <= magnitude(capacity, "uL"):
+            raise LimitError(f"the budget must be above 0 and within the capacity of {capacity}")
+        self.delivered = Reading(self._read_delivered, unit="uL")
+        self.remaining = Reading(self._read_remaining, unit="uL")
+        self._volume = 0.0  # uL, up to the time `_since`
+        self._since = 0.0
+        self._flow = 0.0  # uL/s
+        self._moving = False
+        self._changed = trio.Event()
+
+    @abstractmethod
+    async def _switch(self, on: bool) -> None: ...
+
+    @command(states=["stopped", "running"], undo="stop")
+    async def start(self) -> None:
+        """Pumps at the set rate until it is stopped."""
+        if await self._read_remaining() < _HAIR:
+            raise LimitError(self._spent())
+        await self._start("running")
+
+    @command(stops=True)
+    async def stop(self) -> None:
+        """Stops pumping."""
+        await self.make_safe()
+
+    @command(states=["stopped"], undo="stop", timeout=math.inf)
+    async def dispense(self, volume: Amount) -> Quantity:
+        """Pumps a volume at the set rate, and returns what went out: less if it was stopped."""
+        dose, left = magnitude(volume, "uL"), await self._read_remaining()
+        if not 0 < dose <= left + _HAIR:
+            raise LimitError(
+                f"{volume} must be above 0 and within the {left:g} µL left of the budget"
+            )
+        if not (await self.rate.get()).magnitude:
+            raise StateError("the rate is 0; set it first")
+        before = self._account()
+        try:
+            await self._start("dispensing")
+            while self.state.value == "dispensing" and await self._short_of(before + dose):
+                pass
+        finally:
+            if self.state.value != "running":  # unless it was stopped, and started for another
+                with trio.move_on_after(10, shield=True) as patience:
+                    await self.make_safe()
+                if patience.cancelled_caught:
+                    self.fail("it did not answer when told to stop")
+        if self.fault:
+            raise DeviceError(self.fault)
+        return Quantity(self._account() - before, "uL")
+
+    async def make_safe(self) -> None:
+        await self._switch(False)
+        self._move(False)
+        self.enter("stopped")
+
+    async def run(self) -> None:
+        with self.events.listening(self._follow_rate):
+            while True:
+                if await self._short_of(self._budget):
+                    continue
+                if self._moving and self.state.value != "dispensing":
+                    with trio.fail_after(10):
+                        await self.make_safe()
+                    self.fail(f"stopped, because {self._spent()}")
+                await self._changed.wait()
+
+    async def _start(self, state: str) -> None:
+        self.rate.check(await self.rate.get())
+        self._move(True)  # first, because a start that seems to fail may have worked
+        self.enter(state)
+        await self._switch(True)
+
+    async def _short_of(self, volume: float) -> bool:
+        """If less than `volume` has gone out, waits until it should have, or the flow changes."""
+        missing = volume - self._account()
+        if missing < _HAIR:
+            return False
+        with trio.move_on_after(missing / self._flow if self._flow else math.inf):
+            await self._changed.wait()
+        return True
+
+    def _follow_rate(self, event: Event) -> None:
+        if self._moving and event.source == f"{self.name}.rate":
+            self._move(True)
+
+    def _move(self, moving: bool) -> None:
+        self._account()
+        self._moving = moving
+        rate = Quantity(self.rate.value, self.rate.unit or "")
+        self._flow = abs(magnitude(rate, "uL/s")) if moving else 0.0
+        self._changed.set()
+        self._changed = trio.Event()
+
+    def _account(self) -> float:
+        now = self.events.now()
+        self._volume += self._flow * (now - self._since)
+        self._since = now
+        return self._volume
+
+    def _spent(self) -> str:
+        return f"its budget of {self._budget:g} µL is spent; refill it, or raise `budget`"
+
+    async def _read_delivered(self) -> float:
+        return self._account()
+
+    async def _read_remaining(self) -> float:
+        return max(0.0, self._budget - self._account())
