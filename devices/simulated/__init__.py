@@ -1,7 +1,19 @@
 """A simulated bench: one physical model, and devices that attach to it."""
 
 from .artefacts import Artefacts
+from .bench import SimulatedBench
+from .camera import SimulatedCamera
+from .instruments import SimulatedBath, SimulatedLaser, SimulatedPump
 from .movie import SimulatedMovie
 from .scene import Particle
 
-__all__ = ["Artefacts", "Particle", "SimulatedMovie"]
+__all__ = [
+    "Artefacts",
+    "Particle",
+    "SimulatedBath",
+    "SimulatedBench",
+    "SimulatedCamera",
+    "SimulatedLaser",
+    "SimulatedMovie",
+    "SimulatedPump",
+]

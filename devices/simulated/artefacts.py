@@ -58,7 +58,7 @@ class Artefacts(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
     shake: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.6
     """How far a knock moves the image at most, in pixels."""
 
-    full_well: Annotated[float, msgspec.Meta(ge=100, le=1e9)] = 30_000.0
+    full_well: Annotated[float, msgspec.Meta(ge=1000, le=1e9)] = 30_000.0
     """Electrons at full scale, which sets the shot noise."""
     black: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0
     """The counts that the camera adds to every pixel."""

@@ -1,13 +1,14 @@
 """The shapes that simulated images are made of."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .artefacts import Artefacts
 
-Image = NDArray[np.float32]
+Image = NDArray[np.floating[Any]]
 Shape = tuple[int, int]
 Region = tuple[slice, slice]
 

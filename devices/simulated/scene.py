@@ -140,8 +140,10 @@ class Scene:
                 break
         else:
             x, y = ((size - 1) / 2).tolist()
-        sigma = rng.uniform(*sorted(look.sigma)) * (1 + look.defocus * x / self.shape[1])
-        snr = math.exp(rng.uniform(*np.log(sorted(look.snr))))
+        sigma = rng.uniform(min(look.sigma), max(look.sigma)) * (
+            1 + look.defocus * x / self.shape[1]
+        )
+        snr = look.snr[0] * (look.snr[1] / look.snr[0]) ** rng.random()
         step = snr * self._sensor.noise(max(float(self._view[round(y), round(x)]), 1e-3))
         return Particle(frame, x, y, step if look.polarity == "bright" else -step, sigma, snr)
 

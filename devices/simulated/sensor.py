@@ -1,5 +1,6 @@
 """A 12-bit sensor: shot noise, clipping, dead pixels and the status line."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,17 @@ from .patterns import Image, Region, Shape
 
 FULL_SCALE = 4095
 WELL_LIT = 0.9 * FULL_SCALE
+CEILING = 4 * FULL_SCALE
 READ_NOISE = 1.5
 EVERYWHERE = (slice(None), slice(None))
 
 # Drawing fresh noise takes ten times as long as all the rest, so each frame reads a stretch of one
-# pool, from a random start and with a random sign. Two frames look alike to a spatial filter only
-# if they start within its reach of each other: of the 5,000 pairs in 100 frames, about one does.
-STARTS = 1 << 21
+# pool from a random start. Two frames look alike to a spatial filter only if they start within its
+# reach of each other: of the 5,000 pairs in 100 frames, about one does.
+STARTS = 1 << 22
+# The noise is computed in 16-bit fixed point, which moves half the memory that floats would.
+POOL_BITS = 3
+POOL_REACH = 6 << POOL_BITS
 
 
 class Sensor:
@@ -24,34 +29,39 @@ class Sensor:
 
     def __init__(self, shape: Shape, look: Artefacts, rng: np.random.Generator) -> None:
         self._look, self._rng = look, rng
-        self._mean, self._spread, self._work = (np.zeros(shape, np.float32) for _ in range(3))
-        self._counts = np.empty(shape, np.int16)
-        self._pool = rng.standard_normal(STARTS + self._mean.size, np.float32)
-        self._dead = tuple(rng.integers(0, size, look.dead_pixels) for size in shape)
+        self._mean = np.zeros(shape, np.float32)
+        self._spread, self._noise = np.zeros((2, *shape), np.int16)
+        self._bits = int(math.log2(2**15 / POOL_REACH / (self._variance(CEILING) ** 0.5 + 1)))
+        half = rng.standard_normal((STARTS + self._mean.size) // 2 + 1, np.float32)
+        half = np.rint(half * 2**POOL_BITS).clip(-POOL_REACH, POOL_REACH).astype(np.int16)
+        self._pool = np.concatenate([half, -half])
+        self._dead = rng.integers(0, self._mean.size, look.dead_pixels)
         self._status = rng.integers(0, FULL_SCALE + 1, (61, shape[1]), np.int16)
 
     def noise(self, light: float) -> float:
         """Returns one frame's noise in a pixel with this light, as a fraction of its signal."""
-        counts = light * WELL_LIT
-        return (counts * FULL_SCALE / self._look.full_well + READ_NOISE**2) ** 0.5 / counts
+        return self._variance(light * WELL_LIT) ** 0.5 / (light * WELL_LIT)
 
     def illuminate(self, light: Image, region: Region = EVERYWHERE) -> None:
         """Sets the light that falls on `region` from now on."""
-        # The ceiling keeps a pixel saturated, and its counts within 16 bits.
-        mean = np.clip(light * WELL_LIT, 0, 4 * FULL_SCALE, out=self._mean[region])
-        np.sqrt(mean * (FULL_SCALE / self._look.full_well) + READ_NOISE**2, self._spread[region])
+        mean = np.clip(light * WELL_LIT, 0, CEILING, out=self._mean[region])
+        self._spread[region] = np.sqrt(self._variance(mean)) * 2**self._bits + 0.5
+        mean += 1  # `read` rounds down twice
 
     def read(self, out: NDArray[Any], frame: int, gain: float) -> None:
-        """Fills `out`. `gain` must be near 1, since it scales the noise as it does the light."""
-        work, counts = self._work, self._counts
-        start, sign = divmod(int(self._rng.integers(2 * STARTS)), 2)
-        np.multiply(self._pool[start : start + work.size].reshape(work.shape), self._spread, work)
-        (np.add if sign else np.subtract)(self._mean, work, work)
-        work *= gain
-        np.rint(work, counts, casting="unsafe")
+        """Fills `out`. `gain` must be near 1, since it scales the light but not its noise."""
+        noise, counts = self._noise, out.view(np.int16)
+        start = self._rng.integers(STARTS)
+        np.multiply(self._pool[start : start + out.size].reshape(out.shape), self._spread, noise)
+        noise >>= POOL_BITS + self._bits
+        np.multiply(self._mean, gain, counts, casting="unsafe")
+        counts += noise
         if self._look.black:
             counts += self._look.black
-        counts[self._dead] = 0
+        counts.clip(np.int16(0), np.int16(FULL_SCALE), counts)
+        counts.put(self._dead, 0)
         if self._look.status_line:
             counts[-1] = self._status[frame % len(self._status)]
-        counts.clip(np.int16(0), np.int16(FULL_SCALE), out.view(np.int16))
+
+    def _variance(self, counts: Any) -> Any:
+        return counts * (FULL_SCALE / self._look.full_well) + READ_NOISE**2

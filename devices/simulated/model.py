@@ -1,0 +1,125 @@
+"""The bench's physics: light, flow and heat as functions of time, evaluated on demand."""
+
+import math
+from collections import deque
+from typing import Any, Literal
+
+import numpy as np
+import trio
+from numpy.typing import NDArray
+
+from ..core.errors import DeviceError
+from .artefacts import Artefacts, Upset
+from .patterns import Shape
+from .scene import Particle, Scene
+
+Fault = Literal["fails", "hangs", "none"]
+
+LAMP = 10.0
+"""mW. It lights a bench that has no simulated laser."""
+WELL_LIT = 0.05
+"""The mJ in one exposure that bring the bright parts to 90 % of full scale: 10 mW for 5 ms."""
+CAPTURE = 1.3e-4
+"""The share of the pumped particles that bind within the field of view."""
+CROWD = 20
+"""The most landings that one frame shows, so that no flow can slow the camera down."""
+
+
+class Accumulation:
+    """The integral over time of a rate that changes in steps. Any thread may read it."""
+
+    def __init__(self, rate: float = 0.0) -> None:
+        self._steps = ((0.0, 0.0, rate),)  # time, total and rate; the latest first
+
+    def at(self, time: float) -> float:
+        since, total, rate = next((s for s in self._steps if s[0] <= time), self._steps[-1])
+        return total + rate * (time - since)
+
+    def change(self, time: float, rate: float) -> None:
+        # Earlier steps are kept for a camera that is still working on frames from before them.
+        self._steps = ((time, self.at(time), rate), *self._steps[:31])
+
+
+class Lag:
+    """A value that follows its target with a first-order lag."""
+
+    def __init__(self, value: float, seconds: float) -> None:
+        self._seconds, self._since, self._start, self._target = seconds, 0.0, value, value
+
+    def at(self, time: float) -> float:
+        left = math.exp((self._since - time) / self._seconds) if self._seconds else 0.0
+        return self._target + (self._start - self._target) * left
+
+    def aim(self, time: float, target: float) -> None:
+        self._since, self._start, self._target = time, self.at(time), target
+
+
+class Model:
+    """What the simulated devices of one rig share."""
+
+    def __init__(self, look: Artefacts, concentration: float, seed: int | None) -> None:
+        self.look, self.seed = look, seed
+        self.energy = Accumulation(LAMP)
+        """mJ of light."""
+        self.binding = Accumulation()
+        """How many landings are to be expected."""
+        self.views: list[View] = []
+        self.faults: dict[str, Fault] = {}
+        self._concentration = concentration
+        self._powers: dict[str, float] = {}
+        self._flows: dict[str, float] = {}
+
+    def shine(self, time: float, laser: str, milliwatts: float) -> None:
+        self._powers[laser] = milliwatts
+        self.energy.change(time, sum(self._powers.values()))
+
+    def pump(self, time: float, pump: str, microlitres_a_minute: float) -> None:
+        self._flows[pump] = microlitres_a_minute / 60_000
+        self.fill(time, self._concentration)
+
+    def fill(self, time: float, particles_a_millilitre: float) -> None:
+        self._concentration = particles_a_millilitre
+        self.binding.change(time, CAPTURE * self._concentration * sum(self._flows.values()))
+
+    async def answer(self, device: str) -> None:
+        """Stands for an exchange with an instrument, which goes wrong if it was told to."""
+        fault = self.faults.get(device)
+        if fault == "hangs":
+            await trio.sleep_forever()
+        if fault == "fails":
+            raise DeviceError("the instrument reports an error (injected by the bench)")
+
+
+class View:
+    """The film as one camera sees it. Only the camera's thread calls its methods."""
+
+    def __init__(self, model: Model, shape: Shape) -> None:
+        self.landed: list[Particle] = []
+        self.upsets: deque[Upset] = deque()
+        """What is to begin with the next frame."""
+        self.losses: deque[int] = deque()
+        """Lengths of runs of frames that the camera is to lose."""
+        self._model = model
+        self._scene = Scene(shape, model.look, model.seed)
+        self._chance = np.random.default_rng(model.seed)
+        self._due = self._chance.exponential()
+
+    def skip_to(self, time: float) -> None:
+        """Leaves out the landings up to `time`."""
+        if (expected := self._model.binding.at(time)) > self._due:
+            self._due = expected + self._chance.exponential()
+
+    def expose(self, out: NDArray[Any], frame: int, start: float, end: float) -> None:
+        model = self._model
+        expected = model.binding.at(end)
+        for _ in range(CROWD):
+            if self._due > expected:
+                break
+            self.landed.append(self._scene.land(frame))
+            self._due += self._chance.exponential()
+        else:
+            self.skip_to(end)
+        while self.upsets:
+            self._scene.upset(self.upsets.popleft(), frame)
+        light = max(model.energy.at(end) - model.energy.at(start), 0) / WELL_LIT
+        self._scene.expose(out, frame, light)
