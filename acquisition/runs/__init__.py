@@ -1,0 +1,24 @@
+"""The run folder: a journal, the frames, the landings and a picture."""
+
+from .counting import Counting
+from .detections import write_landings
+from .frames import Frames
+from .journal import is_run
+from .recorder import CountingWriter
+from .recovery import open_run
+from .run import Run
+from .summary import Summary, summarise
+from .writer import RunWriter
+
+__all__ = [
+    "Counting",
+    "CountingWriter",
+    "Frames",
+    "Run",
+    "RunWriter",
+    "Summary",
+    "is_run",
+    "open_run",
+    "summarise",
+    "write_landings",
+]

@@ -1,0 +1,146 @@
+"""One stretch of counting, read back."""
+
+import json
+import math
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...devices import FrameInfo, StrettoError
+from ..batch import Batch
+from ..records import Tally
+from ..ring import Gap
+from .frames import Frames, read_pages
+from .journal import Journal
+from .tiff import Stack
+
+_ROWS_AT_ONCE = 4096
+
+
+class Counting:
+    """A stretch of counting: how it was set, what it found, and its frames."""
+
+    def __init__(self, journal: Journal, row: tuple[int, str, str, int, int, str, int]) -> None:
+        self.id, self.camera, settings, rows, columns, dtype, pages_per_file = row
+        self.settings: dict[str, Any] = json.loads(settings)
+        self.shape = (rows, columns)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        if self.dtype.kind not in "uif" or min(rows, columns, pages_per_file) < 1:
+            raise StrettoError(f"The journal of {journal.folder} has a damaged counting: {row}.")
+        self.stack = Stack(journal.folder, self.id, self.shape, self.dtype, pages_per_file)
+        self._journal = journal
+
+    def __repr__(self) -> str:
+        return f"<Counting {self.id} on {self.camera}, {self.shape[1]}×{self.shape[0]}>"
+
+    @property
+    def tally(self) -> Tally:
+        """The detector's latest totals."""
+        tally = self._one("tally FROM tallies WHERE counting = ?")
+        return msgspec.convert(json.loads(tally or "{}"), Tally)
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """The frames that the live detector missed."""
+        rows = self._journal.rows(
+            "SELECT first, last, cause FROM gaps WHERE counting = ? AND reader = 'detector' "
+            "ORDER BY first",
+            self.id,
+        )
+        return [Gap(*row) for row in rows]
+
+    @property
+    def frames(self) -> Frames:
+        return Frames([(self.stack, self.recorded)])
+
+    @property
+    def recorded(self) -> int:
+        """How many frames both the journal and the files have."""
+        journalled = self._one("max(page) + 1 FROM frames WHERE counting = ?")
+        return min(journalled or 0, self.stack.whole_pages())
+
+    @property
+    def notes(self) -> list[str]:
+        """Why a new analysis may differ from the live one."""
+        absent = self._one(
+            "count(*) FROM frames WHERE counting = ? AND analysed AND ifnull(page >= ?, 1)",
+            self.recorded,
+        )
+        notes = [f"{absent:,} frames that were counted live are not in the recording"] * (
+            absent > 0
+        )
+        return notes + ([] if self._finished else ["counting had not finished"])
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The numbers of the first and the last frame, if there were any."""
+        first, last = (
+            self._one(f"{end}(number) FROM frames WHERE counting = ?") for end in ("min", "max")
+        )
+        return None if first is None else (first, last)
+
+    def times(self, numbers: ArrayLike) -> NDArray[np.float64]:
+        """When frames were taken, for plots: interpolated across gaps and in long countings."""
+        first, last = self.span or (0, 0)
+        known = self._journal.table(
+            "number:i8 time:f8",
+            "frames WHERE counting = ? AND time NOT NULL "
+            "AND (number IN (?, ?) OR number % ? = 0) ORDER BY number",
+            *(self.id, first, last, (last - first) // 5000 + 1),
+        )
+        wanted = np.asarray(numbers, np.float64)
+        return np.interp(wanted, known["number"], known["time"]) if len(known) else wanted * np.nan
+
+    def batches(self, size: int | None = None, *, as_live: bool = True) -> Iterator[Batch]:
+        """The recorded frames, with the infos that they had. Each batch overwrites the last.
+
+        `as_live` leaves out the frames that the live detector missed, so that a new analysis
+        finds the same landings.
+        """
+        if not (recorded := self.recorded):
+            raise StrettoError(
+                f"Counting {self.id} of {self._journal.folder} has no recorded frames to analyse. "
+                "Its landings are in detections.csv."
+            )
+        size = size or max(1, min(64, (32 << 20) // self.stack.frame_bytes))
+        memory: NDArray[Any] = np.ndarray(
+            (size, *self.shape), self.dtype, mmap.mmap(-1, size * self.stack.frame_bytes)
+        )
+        # Frames that the detector had yet to reach when a run crashed were not missed.
+        reached = -math.inf
+        if as_live and self._finished:
+            reached = math.inf
+        elif as_live:
+            reached = self._one(
+                "ifnull(max(number), ?2) FROM frames WHERE counting = ?1 AND analysed", reached
+            )
+        after = -math.inf
+        while rows := self._journal.rows(
+            "SELECT page, number, time, exposure, revision, disturbance FROM frames "
+            "WHERE counting = ? AND number > ? AND page < ? AND (analysed OR number > ?) "
+            "ORDER BY number LIMIT ?",
+            *(self.id, after, recorded, reached, size * math.ceil(_ROWS_AT_ONCE / size)),
+        ):
+            after = rows[-1][1]
+            for start in range(0, len(rows), size):
+                chunk = rows[start : start + size]
+                read_pages(self.stack, [row[0] for row in chunk], memory)
+                infos = [_info(*row[1:]) for row in chunk]
+                yield Batch(memory, range(len(chunk)), infos)
+
+    @property
+    def _finished(self) -> bool:
+        return bool(self._one("finished FROM tallies WHERE counting = ?"))
+
+    def _one(self, selection: str, *values: object) -> Any:
+        return self._journal.rows(f"SELECT (SELECT {selection})", self.id, *values)[0][0]
+
+
+def _info(number: int, time: float | None, exposure: float | None, *rest: Any) -> FrameInfo:
+    """SQLite keeps NaN as NULL."""
+    time, exposure = (math.nan if value is None else value for value in (time, exposure))
+    return FrameInfo(number, time, exposure, *rest)

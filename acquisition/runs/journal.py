@@ -1,0 +1,234 @@
+"""A run's SQLite journal: one thread that commits in batches, and readers that never block it."""
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ...devices import StrettoError
+
+FORMAT = 1
+JOURNAL = "journal.sqlite"
+SET_METADATA = "INSERT OR REPLACE INTO metadata VALUES {}"
+_APPLICATION = int.from_bytes(b"Strt")
+_PERIOD_S = 0.04
+_ROWS_AT_ONCE = 256
+_MAX_BACKLOG = 200_000
+
+Row = Sequence[Any]
+Entry = tuple[str, Sequence[Row]]
+"""A statement with `{}` in place of its values, and the rows for it."""
+
+
+def is_run(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is the folder of a run."""
+    return os.path.isfile(Path(path, JOURNAL))  # noqa: PTH113 (Path.is_file can raise)
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return cast(Any, value).tolist()
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else str(value)
+
+
+_encode = json.JSONEncoder(default=_builtin).encode
+
+
+def to_json(value: object) -> str:
+    """What JSON cannot hold is kept as its text, because a record must never fail a run."""
+    try:
+        return _encode(value)
+    except (TypeError, ValueError):
+        return _encode(str(value))
+
+
+_NATIVE = {int, float, bool, bytes, type(None)}
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, np.generic):  # SQLite would store its bytes
+        return cast(Any, value).item()
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+def insert(connection: sqlite3.Connection, statement: str, rows: Sequence[Row]) -> None:
+    """Many rows a statement: each step gives up the GIL, and a busy thread keeps it for 5 ms."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        chunk = rows[start : start + _ROWS_AT_ONCE]
+        values = [
+            value
+            if type(value) in _NATIVE or (type(value) is str and value.isascii())
+            else _storable(value)
+            for value in itertools.chain.from_iterable(chunk)
+        ]
+        marks = f"({','.join('?' * len(chunk[0]))})"
+        connection.execute(statement.format(",".join([marks] * len(chunk))), values)
+
+
+def connect(file: Path, options: str = "mode=rw", timeout: float = 10) -> sqlite3.Connection:
+    uri = f"{file.absolute().as_uri()}?{options}"
+    return sqlite3.connect(uri, uri=True, timeout=timeout, check_same_thread=False)
+
+
+class JournalWriter:
+    """Takes entries from any thread without waiting, and commits them within 100 ms."""
+
+    def __init__(self, folder: Path, metadata: Sequence[Row], report: Callable[[str], None]):
+        self._file, self._report = folder / JOURNAL, report
+        # It gets its name when it is whole, so that nobody opens a journal without tables.
+        draft = folder / ".journal.part"
+        schema = Path(__file__).with_name("schema.sql").read_text()
+        with contextlib.closing(connect(draft, "mode=rwc")) as connection:
+            connection.executescript(
+                f"BEGIN; PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
+                + schema
+            )
+            insert(connection, SET_METADATA, metadata)
+            connection.commit()
+            connection.execute("PRAGMA journal_mode = WAL")
+        draft.rename(self._file)
+        self._connection = connect(self._file)
+        self._connection.execute("PRAGMA synchronous = NORMAL")
+        self._queue = deque[Sequence[Entry] | Future[None]]()
+        self._backlog = defaultdict[str, list[Row]](list)
+        self._bell = threading.Event()
+        self._closing = False
+        self._thread = threading.Thread(target=self._keep, name="journal", daemon=True)
+        self._thread.start()
+
+    def put(self, *entries: Entry) -> None:
+        """The entries are committed together. Order is kept among the rows of one statement."""
+        if not self._closing:
+            self._queue.append(entries)
+
+    def sync(self, timeout: float) -> None:
+        if self._closing:
+            return self._thread.join(timeout)
+        self._queue.append(synced := Future[None]())
+        self._bell.set()
+        try:
+            synced.result(timeout)
+        except TimeoutError:
+            raise StrettoError(f"{self._file} was not written in {timeout:g} s.") from None
+
+    def close(self) -> None:
+        self._closing = True
+        self._bell.set()
+        self._thread.join()
+
+    def _keep(self) -> None:
+        with contextlib.closing(self._connection):
+            last = False
+            while not last:
+                self._bell.wait(_PERIOD_S)
+                self._bell.clear()
+                last = self._closing
+                waiting = self._collect()
+                failure = self._commit(durable=last or bool(waiting))
+                for synced in waiting:
+                    if failure:
+                        synced.set_exception(StrettoError(failure))
+                    else:
+                        synced.set_result(None)
+
+    def _collect(self) -> list[Future[None]]:
+        waiting: list[Future[None]] = []
+        for _ in range(len(self._queue)):
+            if isinstance(item := self._queue.popleft(), Future):
+                waiting.append(item)
+                continue
+            for statement, rows in item:
+                self._backlog[statement] += rows
+        return waiting
+
+    def _commit(self, durable: bool) -> str:
+        """Returns why it failed. The rows are then kept for the next try, within reason."""
+        if not (self._backlog or durable):
+            return ""
+        connection = self._connection
+        try:
+            if durable:
+                connection.execute("PRAGMA synchronous = FULL")
+            with connection:
+                for statement, rows in self._backlog.items():
+                    insert(connection, statement, rows)
+                if durable and not self._backlog:  # only a commit that writes is synced
+                    connection.execute(f"PRAGMA user_version = {FORMAT}")
+            self._backlog.clear()
+            if durable:
+                connection.execute("PRAGMA synchronous = NORMAL")
+        except (sqlite3.Error, OverflowError) as error:
+            self._report(failure := f"{self._file} could not be written: {error}.")
+            passing = isinstance(error, sqlite3.OperationalError)
+            if not passing or sum(map(len, self._backlog.values())) > _MAX_BACKLOG:
+                self._backlog.clear()
+                self._report(f"{self._file} has lost records.")
+            return failure
+        return ""
+
+
+class Journal:
+    """Reads a journal. Each query has its own connection, so there is nothing to close."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._file = folder / JOURNAL
+        if not is_run(folder):
+            raise StrettoError(f"{folder} is not a run: there is no {JOURNAL} to read in it.")
+        # A reader that may write tidies up the WAL's files, if it is the last to leave.
+        writable = os.access(folder, os.W_OK) and os.access(self._file, os.W_OK)
+        self._options = "mode=rw" if writable else "mode=ro"
+        if not writable and not (folder / f"{JOURNAL}-shm").exists():
+            self._do_without_index()
+        application, version = self.rows(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        )[0]
+        if application != _APPLICATION:
+            raise StrettoError(f"{folder / JOURNAL} is not the journal of a Stretto run.")
+        if version > FORMAT:
+            raise StrettoError(
+                f"{folder} is a run of format {version}, and this Stretto reads up to format "
+                f"{FORMAT}. Upgrade Stretto to open it."
+            )
+
+    def _do_without_index(self) -> None:
+        """SQLite cannot read in WAL mode where it cannot make the WAL's index."""
+        log = self.folder / f"{JOURNAL}-wal"
+        if not log.exists():
+            self._options = "immutable=1"
+            return
+        self._scratch = tempfile.TemporaryDirectory()
+        shutil.copyfile(log, Path(self._scratch.name, log.name))
+        self._file = shutil.copyfile(self._file, Path(self._scratch.name, JOURNAL))
+
+    @contextlib.contextmanager
+    def query(self, statement: str, *values: object) -> Generator[Iterable[Any]]:
+        try:
+            with contextlib.closing(connect(self._file, self._options)) as connection:
+                yield connection.execute(statement, values)
+        except sqlite3.Error as error:
+            raise StrettoError(f"{self.folder / JOURNAL} cannot be read: {error}.") from None
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        with self.query(statement, *values) as rows:
+            return list(rows)
+
+    def table(self, columns: str, source: str, *values: object) -> NDArray[np.void]:
+        """A structured array. `columns` is such as "time:f8 kind:O"; a NULL number is NaN."""
+        fields = [(column.split(":")[0], column.split(":")[1]) for column in columns.split()]
+        names = ", ".join(name for name, _ in fields)
+        with self.query(f"SELECT {names} FROM {source}", *values) as rows:
+            return np.fromiter(rows, np.dtype(fields))

@@ -1,0 +1,150 @@
+"""Keeps one stretch of counting: its frames, from a thread, and what the detector found."""
+
+import contextlib
+import errno
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+from typing import Self
+
+import msgspec
+
+from ..records import Findings, Tally
+from ..ring import Gap, Lease, Reader, Ring
+from ..ring.lease import add_gap
+from .journal import Entry, JournalWriter, to_json
+from .tiff import Stack, StackWriter
+
+RESERVE_BYTES = 256 << 20
+"""Frames leave this much of the disk, or a tenth of a small one, for the journal and the CSV."""
+
+_FRAMES = "INSERT INTO frames VALUES {} ON CONFLICT (counting, number) DO UPDATE SET "
+
+
+class CountingWriter:
+    """Made by `RunWriter.counting`. Only `close` waits for the disk."""
+
+    def __init__(
+        self,
+        journal: JournalWriter,
+        stack: Stack,
+        ring: Ring | None,
+        first_id: int,
+        report: Callable[[str], None],
+        on_confirmed: Callable[[], None],
+    ) -> None:
+        self.id = stack.counting
+        self.first_id = first_id
+        self.next_id = first_id
+        self._journal, self._stack = journal, stack
+        self._report, self._on_confirmed = report, on_confirmed
+        self._tally = Tally()
+        self._recording: tuple[Reader, threading.Thread] | None = None
+        if ring:
+            free = ring.unclaimed
+            reader = ring.reader("recorder", quota=max(1, min(ring.slots // 2, free - free // 8)))
+            thread = threading.Thread(
+                target=self._record, args=[reader], name="recorder", daemon=True
+            )
+            self._recording = reader, thread
+            thread.start()
+
+    def add(self, findings: Findings, lease: Lease | None = None) -> None:
+        """Journals findings in one commit, with the frames and gaps that the detector was fed."""
+        counting = self.id
+        self._tally = findings.tally
+        entries = [self._tally_entry(finished=False)]
+        if lease is not None:
+            frames = [(counting, *info, True, None) for info in lease.infos]
+            entries += (_FRAMES + "analysed = 1", frames), self._gaps("detector", lease.gaps)
+        if landings := findings.landings:
+            self.next_id = max(self.next_id, *(int(landing.id) + 1 for landing in landings))
+            rows = [(counting, *msgspec.structs.astuple(landing)) for landing in landings]
+            entries.append(("INSERT OR REPLACE INTO landings VALUES {}", rows))
+        if findings.evidence:
+            rows = [
+                (
+                    *(counting, one.landing, one.first_frame, one.patch.shape[1]),
+                    *(array.astype("<f4").tobytes() for array in (one.patch, one.trace)),
+                )
+                for one in findings.evidence
+            ]
+            entries.append(("INSERT OR REPLACE INTO evidence VALUES {}", rows))
+        if findings.intervals:
+            rows = [(counting, one.first, one.last, one.cause) for one in findings.intervals]
+            entries.append(("INSERT INTO intervals VALUES {}", rows))
+        self._journal.put(*entries)
+        if any(landing.state == "confirmed" for landing in landings):
+            self._on_confirmed()
+
+    def missed(self, gaps: Iterable[Gap]) -> None:
+        """Journals gaps of the detector that no lease carried."""
+        self._journal.put(self._gaps("detector", gaps))
+
+    def close(self) -> None:
+        """Stops recording, and waits until the frames that were made so far are on the disk."""
+        if recording := self._recording:
+            recording[0].stop()
+            recording[1].join()
+            self._recording = None
+        self._journal.put(self._tally_entry(finished=True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _tally_entry(self, *, finished: bool) -> Entry:
+        row = (self.id, to_json(self._tally), finished)
+        return "INSERT OR REPLACE INTO tallies VALUES {}", [row]
+
+    def _gaps(self, reader: str, gaps: Iterable[Gap]) -> Entry:
+        return "INSERT INTO gaps VALUES {}", [(self.id, reader, *gap) for gap in gaps]
+
+    def _record(self, reader: Reader) -> None:
+        writer = StackWriter(self._stack)
+        lease = None
+        try:
+            while lease := reader.take(writer.room):
+                with lease:
+                    self._store(writer, lease)
+            writer.close()
+            writer.sync()
+        except OSError as error:
+            self._report(
+                f"Recording to {self._stack.path(writer.pages).parent} stopped after "
+                f"{writer.pages:,} frames: {error.strerror or error}. Landings are still kept."
+            )
+            with contextlib.suppress(OSError):
+                writer.close()
+            with contextlib.suppress(OSError):
+                self._stack.trim()
+            self._count_lost(reader, lease)
+        finally:
+            self._journal.put(self._gaps("recorder", reader.close()))
+
+    def _store(self, writer: StackWriter, lease: Lease) -> None:
+        disk = shutil.disk_usage(self._stack.folder)
+        if disk.free - len(lease) * self._stack.stride < min(RESERVE_BYTES, disk.total // 10):
+            raise OSError(errno.ENOSPC, f"the disk has only {disk.free >> 20} MiB left")
+        first = writer.pages
+        writer.append([lease.memory[slot] for slot in lease.slots])
+        frames = [(self.id, *info, False, page) for page, info in enumerate(lease.infos, first)]
+        self._journal.put(
+            (_FRAMES + "page = excluded.page", frames), self._gaps("recorder", lease.gaps)
+        )
+
+    def _count_lost(self, reader: Reader, failed: Lease | None) -> None:
+        """Notes all frames from the failed lease on as lost, in as few rows as it can."""
+        gaps: list[Gap] = []
+        lease = failed
+        while lease:
+            numbers = [Gap(info.number, info.number, "disk") for info in lease.infos]
+            for gap in sorted(lease.gaps + numbers):
+                add_gap(gaps, *gap)
+            self._journal.put(self._gaps("recorder", gaps[:-1]))
+            del gaps[:-1]
+            lease.release()
+            lease = reader.take()
+        self._journal.put(self._gaps("recorder", gaps))

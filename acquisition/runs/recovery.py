@@ -1,0 +1,56 @@
+"""Finishing a run, which its writer does, or else the first reader after a crash."""
+
+import contextlib
+import os
+import sqlite3
+from pathlib import Path
+
+from ...devices import StrettoError
+from .claim import Claim
+from .journal import JOURNAL, connect, to_json
+from .run import Run
+
+DETECTIONS = "detections.csv"
+PICTURE = "landings.png"
+
+
+def finish(run: Run, outcome: str) -> None:
+    """Settles what is still open, and writes the CSV and the picture. It can be done twice."""
+    try:
+        with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
+            journal.execute(
+                "UPDATE landings SET state = 'withdrawn', reason = 'counting was cut short' "
+                "WHERE state = 'provisional'"
+            )
+            journal.execute(
+                "UPDATE metadata SET value = ? WHERE key = 'outcome' AND value = ?",
+                [to_json(outcome), to_json("running")],
+            )
+    except sqlite3.Error as error:
+        raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
+    run.export(run.path / DETECTIONS)
+    if run.countings:
+        run.draw(run.path / PICTURE)
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """Opens a run, also one that is being written. One that crashed is recovered first."""
+    run = Run(Path(path))
+    if not os.access(run.path, os.W_OK):
+        return run
+    try:
+        claim = Claim(run.path, patience=0)
+    except sqlite3.Error:  # it is finished, or its writer is alive
+        return run
+    finished = False
+    try:
+        with contextlib.suppress(OSError, StrettoError):  # it reads well enough unrecovered
+            for counting in run.countings:
+                counting.stack.trim()
+            for draft in run.path.glob(".*.part"):
+                draft.unlink()
+            finish(run, "crashed")
+            finished = True
+    finally:
+        claim.release(finished=finished)
+    return run

@@ -1,0 +1,178 @@
+"""A run, read back as arrays and tables."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ...devices import StrettoError
+from ..records import Evidence, Interval, Landing
+from .claim import is_claimed
+from .counting import Counting
+from .detections import write_landings
+from .drafts import drafting
+from .frames import Frames
+from .journal import Journal
+from .summary import Summary, summarise
+
+Table = NDArray[np.void]
+
+_LANDING = "id:i8 frame:i8 x:f8 y:f8 contrast:f8 score:f8 sigma:f8 time_s:f8 x_um:f8 y_um:f8"
+_BY_FRAME = "ORDER BY frame, y, x"
+
+
+class Run:
+    """Made by `open_run`. Each attribute is read afresh, so a live run's tables grow."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._journal = Journal(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}, {self.outcome}>"
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        rows = self._journal.rows("SELECT key, value FROM metadata")
+        return {key: json.loads(value) for key, value in rows}
+
+    @property
+    def outcome(self) -> str:
+        """One of "running", "completed", "failed", "interrupted" and "crashed"."""
+        alive = is_claimed(self.path)  # asked first, or a run that ends now would seem to crash
+        outcome = self.metadata["outcome"]
+        return "crashed" if outcome == "running" and not alive else outcome
+
+    @property
+    def message(self) -> str:
+        """Why the run failed or was interrupted."""
+        return self.metadata.get("message", "")
+
+    @property
+    def countings(self) -> list[Counting]:
+        rows = self._journal.rows("SELECT * FROM countings ORDER BY id")
+        return [Counting(self._journal, row) for row in rows]
+
+    @property
+    def landings(self) -> Table:
+        """The confirmed landings, in order of frame."""
+        source = f"landings WHERE state = 'confirmed' {_BY_FRAME}"
+        return self._journal.table(f"{_LANDING} counting:i8", source)
+
+    @property
+    def all_landings(self) -> Table:
+        """With the withdrawn ones and, while counting goes on, the provisional ones."""
+        columns = f"{_LANDING} counting:i8 state:O reason:O"
+        return self._journal.table(columns, f"landings {_BY_FRAME}")
+
+    @property
+    def intervals(self) -> Table:
+        """The frames in which nothing counted, and why."""
+        columns = "counting:i8 first:i8 last:i8 cause:O"
+        return self._journal.table(columns, "intervals ORDER BY counting, first")
+
+    @property
+    def gaps(self) -> Table:
+        """The frames that the detector or the recorder missed, and why."""
+        columns = "counting:i8 reader:O first:i8 last:i8 cause:O"
+        return self._journal.table(columns, "gaps ORDER BY counting, first, reader")
+
+    @property
+    def events(self) -> Table:
+        """Every command and reading, in the order in which they came."""
+        columns = "time:f8 kind:O source:O name:O value:O unit:O caller:O"
+        events = self._journal.table(columns, "events ORDER BY rowid")
+        values: Any = events["value"]
+        for index, text in enumerate(values):
+            values[index] = json.loads(text)
+        return events
+
+    def readings(self, parameter: str) -> Table:
+        """The numbers that were set or read for a parameter such as "bath.temperature"."""
+        numeric = "FROM events WHERE value GLOB '[-0-9]*' AND value != '-Infinity'"
+        readings = self._journal.table(
+            "time:f8 value:f8 unit:O kind:O",
+            f"(SELECT rowid AS n, * {numeric} AND source || '.' || name = ?) ORDER BY n",
+            parameter,
+        )
+        if not len(readings):
+            names = self._journal.rows(f"SELECT DISTINCT source || '.' || name {numeric}")
+            known = ", ".join(sorted(name for (name,) in names)) or "none"
+            raise StrettoError(f"{self.path} has no readings of {parameter!r}. It has: {known}.")
+        return readings
+
+    @property
+    def frame_log(self) -> Table:
+        """The time and settings of each frame that was analysed or recorded."""
+        return self._journal.table(
+            "counting:i8 number:i8 time:f8 exposure:f8 revision:i8 disturbance:O "
+            "analysed:? recorded:?",
+            "(SELECT *, page NOT NULL AS recorded FROM frames) ORDER BY counting, number",
+        )
+
+    @property
+    def frames(self) -> Frames:
+        """The recorded frames: one for each row of `frame_log` that says `recorded`."""
+        return Frames([(counting.stack, counting.recorded) for counting in self.countings])
+
+    def evidence(self, landing: int, counting: int | None = None) -> Evidence:
+        """The patch and trace of the landing with this id."""
+        rows = self._journal.rows(
+            "SELECT first_frame, width, patch, trace FROM evidence "
+            "WHERE landing = ? AND counting = ifnull(?, counting)",
+            int(landing),
+            None if counting is None else int(counting),
+        )
+        if len(rows) != 1:
+            fault = "several landings {}: name the counting" if rows else "no patch of landing {}"
+            raise StrettoError(f"{self.path} has {fault.format(landing)}.")
+        first_frame, width, *blobs = rows[0]
+        patch, trace = (np.frombuffer(blob, "<f4").astype(np.float32) for blob in blobs)
+        return Evidence(int(landing), patch.reshape(-1, width), trace, first_frame)
+
+    @property
+    def summary(self) -> Summary:
+        countings, rows = self.countings, self._journal.rows
+        tallies = [counting.tally for counting in countings]
+        intervals = [Interval(*row) for row in rows("SELECT first, last, cause FROM intervals")]
+        states = rows("SELECT state, reason, count(*) FROM landings GROUP BY state, reason")
+        return msgspec.structs.replace(
+            summarise(tallies, intervals),
+            confirmed=sum(count for state, _, count in states if state == "confirmed"),
+            withdrawn={reason: count for state, reason, count in states if state == "withdrawn"},
+            lost=self._lost(),
+            recorded=sum(counting.recorded for counting in countings),
+            outcome=self.outcome,
+            problems=[text for (text,) in rows("SELECT text FROM problems")],
+        )
+
+    def export(self, path: str | os.PathLike[str], *, withdrawn: bool = False) -> int:
+        """Writes the landings as CSV, and returns how many."""
+        columns = ", ".join(Landing.__struct_fields__)
+        with self._journal.query(f"SELECT {columns} FROM landings") as rows:
+            return write_landings(path, (Landing(*row) for row in rows), withdrawn=withdrawn)
+
+    def draw(self, path: str | os.PathLike[str]) -> None:
+        """Draws the landing map and the count over time, as PNG."""
+        if not (countings := self.countings):
+            raise StrettoError(f"{self.path} has nothing to draw: it never counted.")
+        from .picture import draw
+
+        with drafting(path) as draft:
+            draw(draft, self.path.name, self.summary, countings, self.all_landings, self.intervals)
+
+    def _lost(self) -> dict[str, int]:
+        """Frames by who lost them. Both readers hear of the camera's, which count once."""
+        lost = Counter[str]()
+        for who, frames in self._journal.rows(
+            "SELECT who, max(frames) FROM (SELECT counting, sum(last - first + 1) AS frames, "
+            "CASE WHEN cause IN ('camera', 'disk') THEN cause ELSE reader END AS who "
+            "FROM gaps GROUP BY counting, reader, who) GROUP BY counting, who"
+        ):
+            lost[who] += frames
+        return dict(lost)

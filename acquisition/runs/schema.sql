@@ -1,0 +1,27 @@
+-- The journal of a run, format 1. docs/runs.md describes each column.
+CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE problems (text TEXT NOT NULL);
+CREATE TABLE events (
+    time REAL, kind TEXT, source TEXT, name TEXT, value TEXT, unit TEXT, caller TEXT
+);
+CREATE TABLE countings (
+    id INTEGER PRIMARY KEY, camera TEXT, settings TEXT,
+    height INTEGER, width INTEGER, dtype TEXT, pages_per_file INTEGER
+);
+CREATE TABLE tallies (counting INTEGER PRIMARY KEY, tally TEXT, finished INTEGER);
+CREATE TABLE frames (
+    counting INTEGER, number INTEGER, time REAL, exposure REAL, revision INTEGER,
+    disturbance TEXT, analysed INTEGER, page INTEGER,
+    PRIMARY KEY (counting, number)
+) WITHOUT ROWID;
+CREATE TABLE gaps (counting INTEGER, reader TEXT, first INTEGER, last INTEGER, cause TEXT);
+CREATE TABLE intervals (counting INTEGER, first INTEGER, last INTEGER, cause TEXT);
+CREATE TABLE landings (
+    counting INTEGER, id INTEGER, state TEXT, frame INTEGER, x REAL, y REAL,
+    contrast REAL, score REAL, sigma REAL, time_s REAL, x_um REAL, y_um REAL, reason TEXT,
+    PRIMARY KEY (id, counting)
+);
+CREATE TABLE evidence (
+    counting INTEGER, landing INTEGER, first_frame INTEGER, width INTEGER, patch BLOB, trace BLOB,
+    PRIMARY KEY (landing, counting)
+);

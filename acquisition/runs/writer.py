@@ -1,0 +1,206 @@
+"""Makes a run's folder and keeps all that happens in it."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from ...devices import StrettoError
+from ..ring import Ring
+from .claim import CLAIM, Claim
+from .detections import write_landings
+from .journal import FORMAT, SET_METADATA, JournalWriter, to_json
+from .recorder import CountingWriter
+from .recovery import DETECTIONS, finish
+from .run import Run
+from .summary import Summary
+from .tiff import Stack
+
+
+def _now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+def _software() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "system": platform.platform(terse=True)}
+    for name in ("stretto", "numpy", "pyopencl", "trio", "pint", "pyzmq"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+class RunWriter:
+    """A new run. Making, syncing and closing it wait for the disk; nothing else does.
+
+    `rig` and `protocol` are kept as JSON. `on_problem` is told, from any thread, if the disk fails.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        rig: object = None,
+        protocol: object = None,
+        on_problem: Callable[[str], object] | None = None,
+    ) -> None:
+        self.path = Path(path).absolute()
+        self.problems: list[str] = []
+        self._on_problem = on_problem
+        self._countings: list[CountingWriter] = []
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._close_lock = threading.Lock()
+        self._summary: Summary | None = None
+        metadata = {
+            "format": FORMAT,
+            "started": _now(),
+            "outcome": "running",
+            "software": _software(),
+            "rig": rig,
+            "protocol": protocol,
+        }
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if any(self.path.iterdir()):
+                raise FileExistsError
+            (self.path / CLAIM).touch(exist_ok=False)
+            self._claim = Claim(self.path, patience=10)
+            write_landings(self.path / DETECTIONS, [])
+            rows = [(key, to_json(value)) for key, value in metadata.items()]
+            self._journal = JournalWriter(self.path, rows, self._report)
+        except FileExistsError:
+            raise StrettoError(
+                f"{path} already exists, and a run never overwrites anything. "
+                "Name a new or empty folder."
+            ) from None
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "strerror", error)
+            raise StrettoError(f"Cannot make the run {path}: {cause}.") from None
+        self._news = threading.Event()
+        self._exporter = threading.Thread(target=self._export, name="detections", daemon=True)
+        self._exporter.start()
+
+    def event(
+        self,
+        time: float,
+        kind: str,
+        source: str,
+        name: str = "",
+        value: object = None,
+        unit: str = "",
+        caller: str = "",
+    ) -> None:
+        """Journals a command, a reading or anything else that happened."""
+        row = (time, kind, source, name, to_json(value), unit, caller)
+        self._journal.put(("INSERT INTO events VALUES {}", [row]))
+
+    def describe(self, key: str, value: object) -> None:
+        """Sets an entry of the run's metadata."""
+        self._journal.put((SET_METADATA, [(key, to_json(value))]))
+
+    def sync(self, timeout: float = 10) -> None:
+        """Waits until all that was journalled so far would survive a power cut."""
+        self._journal.sync(timeout)
+
+    def counting(
+        self, ring: Ring, settings: object, *, record: bool = True, camera: str = "camera"
+    ) -> CountingWriter:
+        """Starts a stretch of counting. Open the detector's reader afterwards and stop it first,
+        so that the recording has each frame that the detector saw."""
+        with self._lock:
+            if self._closing.is_set():
+                raise StrettoError(
+                    f"The run {self.path} is closed, so nothing more can be counted."
+                )
+            stack = Stack(self.path, len(self._countings) + 1, ring.shape, ring.dtype)
+            row = (stack.counting, camera, to_json(settings), *ring.shape, ring.dtype.name)
+            # Replaced by the next counting, should this one be refused its reader.
+            self._journal.put(
+                ("INSERT OR REPLACE INTO countings VALUES {}", [(*row, stack.pages_per_file)])
+            )
+            first_id = max((counting.next_id for counting in self._countings), default=0)
+            counting = CountingWriter(
+                self._journal,
+                stack,
+                ring if record else None,
+                first_id,
+                self._report,
+                self._news.set,
+            )
+            self._countings.append(counting)
+            return counting
+
+    def close(
+        self,
+        outcome: Literal["completed", "failed", "interrupted"] = "completed",
+        message: str = "",
+    ) -> Summary:
+        """Finishes the run, with its CSV and its picture. Later calls change nothing."""
+        with self._close_lock:
+            self._summary = self._summary or self._finish(outcome, message)
+            return self._summary
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self.close("failed" if isinstance(error, Exception) else "interrupted", str(error))
+
+    def _finish(self, outcome: str, message: str) -> Summary:
+        with self._lock:
+            self._closing.set()
+        self._news.set()
+        for counting in self._countings:
+            counting.close()
+        self._exporter.join()
+        for key, value in {"outcome": outcome, "message": message, "ended": _now()}.items():
+            self.describe(key, value)
+        self._journal.close()
+        finished = False
+        try:
+            finish(Run(self.path), outcome)
+            finished = True
+        except StrettoError as error:
+            self._report(str(error))
+        finally:
+            self._claim.release(finished=finished)
+        try:
+            summary = Run(self.path).summary
+        except StrettoError as error:
+            raise StrettoError(" ".join(self.problems) or str(error)) from None
+        return msgspec.structs.replace(summary, outcome=outcome, problems=list(self.problems))
+
+    def _report(self, problem: str) -> None:
+        if problem in self.problems:
+            return
+        self.problems.append(problem)
+        self._journal.put(("INSERT INTO problems VALUES {}", [(problem,)]))
+        if self._on_problem:
+            with contextlib.suppress(Exception):  # the journal outranks whoever listens
+                self._on_problem(problem)
+
+    def _export(self) -> None:
+        """Keeps the CSV close to the journal, so that even `kill -9` leaves it useful."""
+        pause = 0.0
+        while self._news.wait() and not self._closing.wait(max(1, pause)):
+            self._news.clear()
+            if self._closing.wait(0.1):  # by now the news has been committed
+                return
+            started = time.thread_time()
+            try:
+                Run(self.path).export(self.path / DETECTIONS)
+            except StrettoError:  # Windows refuses while a spreadsheet has the file open
+                self._news.set()
+            pause = 100 * (time.thread_time() - started)
