@@ -19,7 +19,7 @@ class Ledger:
     """The accounts of one ring. `lock` guards them and those of every inbox."""
 
     def __init__(self, slots: int) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.holders = bytearray(slots)
         self.inboxes: list[Inbox] = []
         self.returned: deque[tuple[Inbox, Sequence[int]]] = deque()

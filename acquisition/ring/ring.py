@@ -2,6 +2,7 @@
 
 import math
 import threading
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -86,6 +87,10 @@ class Ring:
         It may hold `quota` frames at once, waiting or leased. Further ones become a gap.
         """
         return Reader(self._read_only, self._ledger.admit(name, latest, quota, _SHARE))
+
+    def between_frames(self) -> AbstractContextManager[object]:
+        """Readers opened or stopped in this block do so on the same frame. The camera waits."""
+        return self._ledger.lock
 
     @property
     def unclaimed(self) -> int:

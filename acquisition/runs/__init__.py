@@ -8,7 +8,7 @@ from .recorder import CountingWriter
 from .recovery import open_run
 from .run import Run
 from .summary import Summary, summarise
-from .writer import RunWriter
+from .writer import RunWriter, refuse_existing
 
 __all__ = [
     "Counting",
@@ -19,6 +19,7 @@ __all__ = [
     "Summary",
     "is_run",
     "open_run",
+    "refuse_existing",
     "summarise",
     "write_landings",
 ]

@@ -41,7 +41,10 @@ class Counting:
     def tally(self) -> Tally:
         """The detector's latest totals."""
         tally = self._one("tally FROM tallies WHERE counting = ?")
-        return msgspec.convert(json.loads(tally or "{}"), Tally)
+        known = {
+            key: value for key, value in json.loads(tally or "{}").items() if value is not None
+        }
+        return msgspec.convert(known, Tally)
 
     @property
     def gaps(self) -> list[Gap]:

@@ -39,20 +39,18 @@ def is_run(path: str | os.PathLike[str]) -> bool:
 
 
 def _builtin(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return cast(Any, value).tolist()
-    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else str(value)
+    return cast(Any, value).tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
-_encode = json.JSONEncoder(default=_builtin).encode
+_encode = msgspec.json.Encoder(enc_hook=_builtin).encode
 
 
 def to_json(value: object) -> str:
     """What JSON cannot hold is kept as its text, because a record must never fail a run."""
     try:
-        return _encode(value)
-    except (TypeError, ValueError):
-        return _encode(str(value))
+        return _encode(value).decode()
+    except (TypeError, ValueError):  # such as a file name that is not Unicode
+        return json.dumps(value, default=_builtin, skipkeys=True)
 
 
 _NATIVE = {int, float, bool, bytes, type(None)}

@@ -31,20 +31,23 @@ def draw(
     shown = max(countings, key=lambda counting: counting.tally.frames)
     rows, columns = shown.shape
     if columns >= 2 * rows:
-        height = max(0.8, (_WIDTH - 1) * rows / columns)
+        height = max(0.8, (_WIDTH - 0.4) * rows / columns)
         figure = Figure((_WIDTH, height + 5.2), layout="constrained")
         field, course = figure.subplots(2, 1, height_ratios=[height, 3])
     else:
         figure = Figure((_WIDTH + 1.5, 6.4), layout="constrained")
         field, course = figure.subplots(1, 2, width_ratios=[max(0.35, columns / rows), 1.25])
-    figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.1, rect=(0, 0, 1, 0.89))
+    inch = 1 / figure.get_figheight()
+    figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.1, rect=(0, 0, 1, 1 - 0.8 * inch))
 
     count = f"{summary.confirmed:,} landing{'s' * (summary.confirmed != 1)}"
     ending = "" if summary.outcome == "completed" else f"  ·  {summary.outcome}"
     name = name.encode(errors="replace").decode()
-    figure.text(0.015, 0.975, count, size=17, weight="bold", color=_INK, va="top")
+    figure.text(0.015, 1 - 0.17 * inch, count, size=17, weight="bold", color=_INK, va="top")
     caption = f"Rate {summary.rate_text}  ·  {name}{ending}"
-    figure.text(0.015, 0.915, caption, size=10.5, color=_MUTED, va="top", parse_math=False)
+    figure.text(
+        0.015, 1 - 0.52 * inch, caption, size=10.5, color=_MUTED, va="top", parse_math=False
+    )
 
     alike = [one.id for one in countings if (one.camera, one.shape) == (shown.camera, shown.shape)]
     _draw_field(field, shown, landings[np.isin(landings["counting"], alike)])
@@ -69,6 +72,17 @@ def _draw_field(axes: Axes, counting: Counting, landings: NDArray[Any]) -> None:
         axes.imshow(
             image, cmap="gray", vmin=low, vmax=high + (high - low) * 0.4 + 1e-9, extent=extent
         )
+    if not len(landings):
+        axes.text(
+            0.5,
+            0.5,
+            "No landings",
+            transform=axes.transAxes,
+            ha="center",
+            va="center",
+            color="white",
+            size=12,
+        )
     size = float(np.clip(12_000 / max(1, len(landings)), 3, 46))
     for state, style in [
         ("confirmed", {"marker": "o", "facecolors": "none", "edgecolors": _CONFIRMED}),
@@ -79,7 +93,11 @@ def _draw_field(axes: Axes, counting: Counting, landings: NDArray[Any]) -> None:
             axes.scatter(these["x"], these["y"], label=f"{state} ({len(these):,})", **options)
     axes.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", anchor="N")
     axes.set(xlabel="x (pixels)", ylabel="y (pixels)")
-    _head(axes, "Landing map", markerscale=(46 / size) ** 0.5)
+    _head(
+        axes,
+        "Landing map" if len(frames) else "Landing map (no frames recorded)",
+        markerscale=(46 / size) ** 0.5,
+    )
 
 
 def _draw_course(

@@ -28,26 +28,32 @@ class CountingWriter:
         self,
         journal: JournalWriter,
         stack: Stack,
-        ring: Ring | None,
-        first_id: int,
+        ring: Ring,
+        record: bool,
         report: Callable[[str], None],
         on_confirmed: Callable[[], None],
     ) -> None:
         self.id = stack.counting
-        self.first_id = first_id
-        self.next_id = first_id
+        self.next_id = 0
         self._journal, self._stack = journal, stack
         self._report, self._on_confirmed = report, on_confirmed
         self._tally = Tally()
+        self._ring = ring
         self._recording: tuple[Reader, threading.Thread] | None = None
-        if ring:
-            free = ring.unclaimed
-            reader = ring.reader("recorder", quota=max(1, min(ring.slots // 2, free - free // 8)))
-            thread = threading.Thread(
-                target=self._record, args=[reader], name="recorder", daemon=True
-            )
-            self._recording = reader, thread
-            thread.start()
+        with ring.between_frames(), contextlib.ExitStack() as undo:
+            if record:
+                free = ring.unclaimed
+                quota = max(1, min(ring.slots // 2, free * 4 // 7 + 1))
+                reader = undo.enter_context(ring.reader("recorder", quota=quota))
+                thread = threading.Thread(
+                    target=self._record, args=[reader], name="recorder", daemon=True
+                )
+                self._recording = reader, thread
+            self.reader = ring.reader("detector")
+            """The detector's. It begins and ends on the same frames as the recording."""
+            undo.pop_all()
+        if self._recording:
+            self._recording[1].start()
 
     def add(self, findings: Findings, lease: Lease | None = None) -> None:
         """Journals findings in one commit, with the frames and gaps that the detector was fed."""
@@ -77,17 +83,21 @@ class CountingWriter:
         if any(landing.state == "confirmed" for landing in landings):
             self._on_confirmed()
 
-    def missed(self, gaps: Iterable[Gap]) -> None:
-        """Journals gaps of the detector that no lease carried."""
-        self._journal.put(self._gaps("detector", gaps))
+    def stop(self) -> None:
+        """Ends the stretch at the latest frame. Those that wait can still be taken."""
+        with self._ring.between_frames():
+            self.reader.stop()
+            if self._recording:
+                self._recording[0].stop()
 
     def close(self) -> None:
-        """Stops recording, and waits until the frames that were made so far are on the disk."""
-        if recording := self._recording:
-            recording[0].stop()
-            recording[1].join()
-            self._recording = None
-        self._journal.put(self._tally_entry(finished=True))
+        """Stops, journals what the detector never took, and waits for the recording."""
+        self.stop()
+        self._journal.put(
+            self._gaps("detector", self.reader.close()), self._tally_entry(finished=True)
+        )
+        if self._recording:
+            self._recording[1].join()
 
     def __enter__(self) -> Self:
         return self

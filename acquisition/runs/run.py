@@ -85,24 +85,25 @@ class Run:
     @property
     def events(self) -> Table:
         """Every command and reading, in the order in which they came."""
-        columns = "time:f8 kind:O source:O name:O value:O unit:O caller:O"
+        columns = "number:i8 time:f8 kind:O source:O data:O"
         events = self._journal.table(columns, "events ORDER BY rowid")
-        values: Any = events["value"]
-        for index, text in enumerate(values):
-            values[index] = json.loads(text)
+        data: Any = events["data"]
+        for index, text in enumerate(data):
+            data[index] = json.loads(text)
         return events
 
     def readings(self, parameter: str) -> Table:
-        """The numbers that were set or read for a parameter such as "bath.temperature"."""
-        numeric = "FROM events WHERE value GLOB '[-0-9]*' AND value != '-Infinity'"
-        readings = self._journal.table(
-            "time:f8 value:f8 unit:O kind:O",
-            f"(SELECT rowid AS n, * {numeric} AND source || '.' || name = ?) ORDER BY n",
-            parameter,
+        """The values that a parameter such as "bath.temperature" was found to have."""
+        numbers = (
+            "SELECT source, time, json_extract(data, '$.value') AS value, "
+            "ifnull(json_extract(data, '$.unit'), '') AS unit FROM events "
+            "WHERE kind IN ('reading', 'change') "
+            "AND json_type(data, '$.value') IN ('integer', 'real')"
         )
-        if not len(readings):
-            names = self._journal.rows(f"SELECT DISTINCT source || '.' || name {numeric}")
-            known = ", ".join(sorted(name for (name,) in names)) or "none"
+        source = f"({numbers} AND source = ?) ORDER BY time"
+        if not len(readings := self._journal.table("time:f8 value:f8 unit:O", source, parameter)):
+            names = self._journal.rows(f"SELECT DISTINCT source FROM ({numbers}) ORDER BY source")
+            known = ", ".join(name for (name,) in names) or "none"
             raise StrettoError(f"{self.path} has no readings of {parameter!r}. It has: {known}.")
         return readings
 

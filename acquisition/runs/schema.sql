@@ -1,9 +1,7 @@
 -- The journal of a run, format 1. docs/runs.md describes each column.
 CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE problems (text TEXT NOT NULL);
-CREATE TABLE events (
-    time REAL, kind TEXT, source TEXT, name TEXT, value TEXT, unit TEXT, caller TEXT
-);
+CREATE TABLE events (number INTEGER, time REAL, kind TEXT, source TEXT, data TEXT);
 CREATE TABLE countings (
     id INTEGER PRIMARY KEY, camera TEXT, settings TEXT,
     height INTEGER, width INTEGER, dtype TEXT, pages_per_file INTEGER

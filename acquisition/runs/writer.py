@@ -14,7 +14,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from ...devices import StrettoError
+from ...devices import Event, StrettoError
 from ..ring import Ring
 from .claim import CLAIM, Claim
 from .detections import write_landings
@@ -36,6 +36,23 @@ def _software() -> dict[str, str]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions
+
+
+def _taken(path: str | os.PathLike[str]) -> StrettoError:
+    return StrettoError(
+        f"{path} already exists, and a run never overwrites anything. Name a new or empty folder."
+    )
+
+
+def refuse_existing(path: str | os.PathLike[str]) -> None:
+    """Raises unless `path` is free for a run, so that a command can fail before it starts."""
+    try:
+        if any(Path(path).iterdir()):
+            raise _taken(path)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise StrettoError(f"Cannot make the run {path}: {error.strerror}.") from None
 
 
 class RunWriter:
@@ -68,20 +85,16 @@ class RunWriter:
             "rig": rig,
             "protocol": protocol,
         }
+        refuse_existing(path)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            if any(self.path.iterdir()):
-                raise FileExistsError
             (self.path / CLAIM).touch(exist_ok=False)
             self._claim = Claim(self.path, patience=10)
             write_landings(self.path / DETECTIONS, [])
             rows = [(key, to_json(value)) for key, value in metadata.items()]
             self._journal = JournalWriter(self.path, rows, self._report)
-        except FileExistsError:
-            raise StrettoError(
-                f"{path} already exists, and a run never overwrites anything. "
-                "Name a new or empty folder."
-            ) from None
+        except FileExistsError:  # another writer was quicker
+            raise _taken(path) from None
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", error)
             raise StrettoError(f"Cannot make the run {path}: {cause}.") from None
@@ -89,18 +102,14 @@ class RunWriter:
         self._exporter = threading.Thread(target=self._export, name="detections", daemon=True)
         self._exporter.start()
 
-    def event(
-        self,
-        time: float,
-        kind: str,
-        source: str,
-        name: str = "",
-        value: object = None,
-        unit: str = "",
-        caller: str = "",
-    ) -> None:
+    @property
+    def next_id(self) -> int:
+        """The id that the next counting's first landing should have."""
+        return max((counting.next_id for counting in self._countings), default=0)
+
+    def event(self, event: Event) -> None:
         """Journals a command, a reading or anything else that happened."""
-        row = (time, kind, source, name, to_json(value), unit, caller)
+        row = (event.number, event.time, event.kind, event.source, to_json(event.data))
         self._journal.put(("INSERT INTO events VALUES {}", [row]))
 
     def describe(self, key: str, value: object) -> None:
@@ -114,28 +123,18 @@ class RunWriter:
     def counting(
         self, ring: Ring, settings: object, *, record: bool = True, camera: str = "camera"
     ) -> CountingWriter:
-        """Starts a stretch of counting. Open the detector's reader afterwards and stop it first,
-        so that the recording has each frame that the detector saw."""
+        """Starts a stretch of counting, with a reader for the detector and one for the recorder."""
         with self._lock:
             if self._closing.is_set():
                 raise StrettoError(
                     f"The run {self.path} is closed, so nothing more can be counted."
                 )
             stack = Stack(self.path, len(self._countings) + 1, ring.shape, ring.dtype)
-            row = (stack.counting, camera, to_json(settings), *ring.shape, ring.dtype.name)
-            # Replaced by the next counting, should this one be refused its reader.
-            self._journal.put(
-                ("INSERT OR REPLACE INTO countings VALUES {}", [(*row, stack.pages_per_file)])
-            )
-            first_id = max((counting.next_id for counting in self._countings), default=0)
             counting = CountingWriter(
-                self._journal,
-                stack,
-                ring if record else None,
-                first_id,
-                self._report,
-                self._news.set,
+                self._journal, stack, ring, record, self._report, self._news.set
             )
+            row = (stack.counting, camera, to_json(settings), *ring.shape, ring.dtype.name)
+            self._journal.put(("INSERT INTO countings VALUES {}", [(*row, stack.pages_per_file)]))
             self._countings.append(counting)
             return counting
 
