@@ -1,0 +1,91 @@
+"""A folder of images as one movie."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ...devices import StrettoError
+from . import picture
+from .choices import Choices, listing
+from .faults import Refusal, reading
+from .flat import open_npy
+from .stack import Stack, join
+
+_TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8"}
+_SUFFIXES = {*_TIFF_SUFFIXES, *picture.SUFFIXES, ".npy"}
+
+
+def open_folder(folder: Path, choices: Choices) -> Stack:
+    from .names import pick_series
+
+    with os.scandir(folder) as entries:
+        visible = [(entry.name, entry.is_dir()) for entry in entries if entry.name[0] != "."]
+    names = sorted(name for name, inner in visible if not inner and _suffix(name) in _SUFFIXES)
+    if not names:
+        others = listing(sorted(name for name, _ in visible))
+        instead = f" Name one of its entries instead: {others}." if others else ""
+        raise Refusal(f"holds no TIFF, PNG, JPEG, BMP, PGM or .npy images.{instead}")
+
+    readers: dict[str, Callable[[Path, Choices], Stack]] = {".npy": open_npy}
+    if tiffs := [name for name in names if _suffix(name) in _TIFF_SUFFIXES]:
+        from .tiff import TiffSet
+
+        files = TiffSet(folder)
+        if stack := files.open_linked(tiffs, choices):
+            return stack
+        readers |= dict.fromkeys(_TIFF_SUFFIXES, files.open_alone)
+
+    def open_file(name: str) -> Stack:
+        with reading(path := folder / name):
+            if not path.stat().st_size:
+                raise Refusal("is empty.")
+            return readers.get(_suffix(name), picture.open_picture)(path, choices)
+
+    names = pick_series(names, choices)
+    first = open_file(names[0])
+    if len(names) == 1:
+        return first
+    if first.count > 1:
+        return join([open_file(name) for name in names[choices.pick_or_all(names)]])
+    return _frame_a_file(folder, names, first, open_file)
+
+
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def _frame_a_file(
+    folder: Path, names: list[str], first: Stack, open_file: Callable[[str], Stack]
+) -> Stack:
+    def check(name: str, stack: Stack) -> Stack:
+        if not stack.count:
+            raise StrettoError(f"{folder / name} is cut short.")
+        if stack.count > 1 or stack.describe() != first.describe():
+            kind = stack.describe() if stack.count == 1 else f"{stack.count} frames"
+            raise StrettoError(
+                f"{folder} mixes images: {names[0]} is one frame of {first.describe()}, but "
+                f"{name} holds {kind}."
+            )
+        return stack
+
+    def read(start: int, out: NDArray[Any]) -> None:
+        for i, name in enumerate(names[start : start + len(out)]):
+            stack = check(name, open_file(name))
+            with reading(folder / name):
+                stack.read(0, out[i : i + 1])
+
+    # A recording that was interrupted ends with a torn file.
+    try:
+        last = open_file(names[-1])
+    except StrettoError:
+        last = None
+    torn = not (last and last.count)
+    if last and not torn:
+        check(names[-1], last)
+    return replace(
+        first, count=len(names) - torn, promised=len(names), read=read, decodes=True, times=None
+    )

@@ -1,0 +1,51 @@
+"""Single images: PNG, JPEG, BMP and PGM."""
+
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .choices import Choices
+from .faults import Refusal
+from .stack import Stack, check_size
+
+PNG = b"\x89PNG\r\n\x1a\n"
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".pgm"}
+
+
+def open_picture(path: Path, choices: Choices) -> Stack:
+    pixels = _decode(path)
+    if pixels.ndim == 3:
+        start, _ = choices.locate("YXS", pixels.shape)
+        pixels = pixels[..., start[2]]
+
+    def read(_: int, out: NDArray[Any]) -> None:
+        out[0] = pixels
+
+    return Stack(1, (pixels.shape[0], pixels.shape[1]), pixels.dtype, read)
+
+
+def _decode(path: Path) -> NDArray[Any]:
+    with path.open("rb") as file:
+        head = file.read(24)
+    if head.startswith(PNG):
+        # Pillow would drop the low byte of 16-bit colour, and is slower.
+        from imagecodecs import png_decode
+
+        columns, rows = struct.unpack(">II", head[16:])
+        check_size(rows, columns)
+        return png_decode(path.read_bytes())
+
+    from PIL import Image
+
+    try:
+        with Image.open(path, formats=("JPEG", "BMP", "PPM")) as image:
+            check_size(image.height, image.width)
+            pixels = np.asarray(image.convert("RGB") if image.mode == "P" else image)
+            return pixels.astype(np.uint16) if image.mode == "I" else pixels
+    except Image.UnidentifiedImageError:
+        raise Refusal(f"is not an image, despite its name: it starts with {head[:8]!r}.") from None
+    except Image.DecompressionBombError:
+        raise Refusal("claims more pixels than any camera makes.") from None

@@ -1,0 +1,130 @@
+"""Micro-Manager's stacks and NDTiff, placed by the record that each page carries.
+
+Their OME-XML is written last, so an acquisition that crashed has none.
+"""
+
+import math
+import re
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import tifffile
+
+from ..choices import Choices
+from ..faults import Refusal
+from ..stack import Stack
+from .pages import Pages, Tags
+from .scattered import Place, gather
+
+RECORD = 51123
+_PART = re.compile(r"(.*_(?:MMStack(?:_.+?)??|NDTiffStack))(?:_(\d+))?(?:\.ome)?\.tiff?", re.I)
+_LETTERS = {"time": "T", "channel": "C", "z": "Z"}
+
+_Axes = dict[str, int | str]
+
+
+class _Record(msgspec.Struct, rename="pascal"):
+    axes: _Axes | None = None
+    frame_index: int | None = None
+    channel_index: int = 0
+    position_index: int = 0
+    slice_index: int = 0
+    position_name: str | None = None
+    bit_depth: int | None = None
+    pixel_size_um: float | None = None
+    older_pixel_size: float | None = msgspec.field(default=None, name="PixelSize_um")
+    elapsed: float | None = msgspec.field(default=None, name="ElapsedTime-ms")
+
+
+_decode = msgspec.json.Decoder(_Record, strict=False).decode
+
+
+class _Plane(NamedTuple):
+    place: Place
+    index: tuple[Any, ...]
+    """Time, position, channel and plane."""
+    record: _Record
+
+
+def parts_of(name: str, names: list[str]) -> list[str]:
+    """The files, in order, that a stack goes on in at each 4 GB."""
+    if not (own := _PART.fullmatch(name)):
+        return [name]
+    matches = [match for match in map(_PART.fullmatch, names) if match and match[1] == own[1]]
+    return [match[0] for match in sorted(matches, key=lambda match: int(match[2] or 0))]
+
+
+def acquisition_of(name: str) -> str | None:
+    """What the names of all the files of one acquisition begin with."""
+    match = re.match(r"(.*)_(MMStack|NDTiffStack)", name, re.I)
+    return match and match[0]
+
+
+def open_micromanager(files: list[Pages], choices: Choices) -> Stack:
+    index = _ndtiff_index(files[0].path.parent)
+    planes = [plane for pages in files for plane in _planes(pages, index.get(pages.path.name, []))]
+    if not planes:
+        raise Refusal("is cut short before the end of its first frame.")
+    values = [list(dict.fromkeys(plane.index[axis] for plane in planes)) for axis in range(4)]
+    values = [sorted(axis) if isinstance(axis[0], int) else axis for axis in values]
+    positions = {plane.index[1]: plane.record.position_name for plane in planes}
+    labels = {
+        "R": [positions[value] or ", ".join(map(str, value)) for value in values[1]],
+        "C": [value if isinstance(value, str) else "" for value in values[2]],
+    }
+    samples = planes[0].place[0].coding(0).samples
+    start, along = choices.locate("TRCZS", (*map(len, values), samples), labels)
+    fixed = [(axis, values[axis][start[axis]]) for axis in range(4) if axis != along]
+    order = {value: number for number, value in enumerate(values[along or 0])}
+    picked = [plane for plane in planes if all(plane.index[axis] == at for axis, at in fixed)]
+    picked.sort(key=lambda plane: order[plane.index[along or 0]])
+
+    stack = gather(dict(enumerate(plane.place for plane in picked)), 0, start[-1])
+    stack.cut = any(pages.cut for pages in files)
+    stack.damaged = any(pages.damaged for pages in files)
+    ticks = [plane.index[along or 0] for plane in picked]
+    if isinstance(ticks[0], int) and (lacking := ticks[-1] - ticks[0] + 1 - len(ticks)) > 0:
+        stack.notes.append(f"lacks {lacking} frames between its first and its last")
+    first = picked[0].record
+    side = first.pixel_size_um or first.older_pixel_size or math.nan
+    stack.pixel_size, stack.bits = (side, side), first.bit_depth
+    elapsed = (plane.record.elapsed for plane in picked)
+    stack.times = [math.nan if time is None else time / 1000 for time in elapsed]
+    return stack
+
+
+def _planes(pages: Pages, listed: list[_Axes]) -> list[_Plane]:
+    planes: list[_Plane] = []
+
+    def visit(file: FileIO, tags: Tags) -> None:
+        page = len(pages.offsets)
+        if not (text := pages.text(file, tags, RECORD)):
+            pages.cut = True  # The record follows the pixels, and nothing else places them.
+            return
+        record = _decode(text.decode(errors="replace"))
+        if axes := listed[page] if page < len(listed) else record.axes:
+            # Any axis of the user's own, such as a row of tiles, is a kind of position.
+            others = tuple(f"{key} {axes[key]}" for key in sorted(axes) if key not in _LETTERS)
+            index = axes.get("time", 0), others, axes.get("channel", 0), axes.get("z", 0)
+            record.position_name = None
+        else:
+            time = page if record.frame_index is None else record.frame_index
+            where = (f"position {record.position_index}",)
+            index = time, where, record.channel_index, record.slice_index
+        record.axes = None
+        planes.append(_Plane((pages, page), index, record))
+
+    pages.walk(visit)
+    return [plane for plane in planes if plane.place[1] < len(pages.offsets)]
+
+
+def _ndtiff_index(folder: Path) -> dict[str, list[_Axes]]:
+    """Each file's axes, page by page. Some writers put them nowhere else."""
+    index: dict[str, list[_Axes]] = {}
+    with suppress(Exception):  # Without it, or past a cut in it, the pages' own records serve.
+        for axes, name, *_ in tifffile.read_ndtiff_index(folder / "NDTiff.index"):
+            index.setdefault(name, []).append(axes)
+    return index
