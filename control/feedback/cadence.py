@@ -1,0 +1,16 @@
+"""How long to wait for a camera's next frame."""
+
+from ...devices import Camera, Quantity, Setting, magnitude
+
+
+def frame_timeout(camera: Camera) -> float:
+    """Returns the seconds of silence after which frames have stopped, as opposed to being slow."""
+    rate, exposure = _value(camera, "frame_rate", "Hz"), _value(camera, "exposure", "s")
+    return 3 + 3 * max(1 / rate if rate else 0, exposure)
+
+
+def _value(camera: Camera, name: str, unit: str) -> float:
+    setting: Setting | None = getattr(camera, name, None)
+    if setting is None or setting.value is None:
+        return 0
+    return magnitude(Quantity(setting.value, setting.unit or ""), unit)

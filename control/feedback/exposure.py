@@ -1,0 +1,179 @@
+"""The loop that holds a camera's bright parts near 90 % of full scale: `rig.exposure`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from ...devices import (
+    Camera,
+    Device,
+    Event,
+    Quantity,
+    Reading,
+    StateError,
+    command,
+    magnitude,
+)
+from .cadence import frame_timeout
+from .exposure_rule import TARGET, ExposureRule
+from .lighting import Lighting
+
+if TYPE_CHECKING:
+    from ...acquisition.ring import Reader, Ring
+    from ...processing.statistics import FrameStatistics, Meter
+
+PAUSE = 0.1
+"""Seconds between looks once tuning is done."""
+DARK = "the laser is off or at zero power; switch it on first"
+
+
+class ExposureLoop(Device):
+    """Idle until `tune`. Then tuning, holding, frozen (no light or no frames) or out of reach."""
+
+    family = "exposure loop"
+
+    def __init__(self) -> None:
+        super().__init__("idle")
+        self.level = Reading[float]()
+        """The bright parts at the latest look, as a fraction of full scale."""
+        self._meter: Meter | None = None
+        self._building = trio.Lock()
+        self._wanted = trio.Event()
+        self._scope = trio.CancelScope()
+        self._trouble = ""
+
+    def attach(self, camera: Camera, ring: "Ring") -> None:
+        self._camera, self._ring = camera, ring
+
+    def link(self, devices: Mapping[str, Device]) -> None:
+        self._lighting = Lighting(devices.values())
+        self._counters = [device for device in devices.values() if device.family == "counter"]
+
+    @command(timeout=300)
+    async def tune(self) -> Quantity | None:
+        """Returns the exposure once the bright parts are near 90 %, and goes on holding them."""
+        camera = self._camera
+        if not hasattr(camera, "exposure"):
+            self._warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
+            return None
+        if self._lighting.dark:
+            raise StateError(DARK)
+        async with self._building:
+            if self._meter is None:
+                self._meter = await trio.to_thread.run_sync(self._build, abandon_on_cancel=True)
+        await camera.start()
+        self._rest("tuning")
+        self._wanted.set()
+        while self.state.value == "tuning":  # noqa: ASYNC110 (a fault, too, must end the wait)
+            await trio.sleep(0.005)
+        if self.state.value != "holding":
+            raise StateError(self.fault or self._trouble)
+        return await camera.exposure.get()
+
+    @command(stops=True)
+    async def stop(self) -> None:
+        """Leaves the exposure as it is from now on."""
+        await self.make_safe()
+
+    async def make_safe(self) -> None:
+        self._rest("idle", "it was stopped")
+
+    async def run(self) -> None:
+        with self.events.listening(self._yield_to_others):
+            while True:
+                await self._wanted.wait()
+                self._wanted = trio.Event()
+                if self.state.value == "tuning":
+                    with trio.CancelScope() as self._scope:
+                        await self._regulate()
+
+    async def close(self) -> None:
+        if self._meter:
+            self._meter.__exit__(None, None, None)
+
+    def _build(self) -> "Meter":
+        from ...processing.statistics import Meter
+
+        camera = self._camera
+        if camera.full_scale is None:
+            raise StateError(f"{camera.name} does not say what its full scale is")
+        return Meter(camera.shape, camera.dtype, camera.full_scale)
+
+    async def _regulate(self) -> None:
+        camera, exposure = self._camera, self._camera.exposure
+        present = await exposure.get()
+        shortest = max(exposure.limits[0], magnitude("1 us", present.unit))  # 0 cannot be scaled
+        rule = ExposureRule(present.magnitude, shortest, exposure.limits[1])
+        with self._ring.reader("exposure", latest=True) as reader:
+            while True:
+                # Also at first: only a receipt tells which frames have the present exposure.
+                receipt = await exposure.set(Quantity(rule.exposure, present.unit))
+                changed, heard = False, trio.current_time()
+                while not changed:
+                    if self.state.value != "tuning":
+                        await trio.sleep(PAUSE)
+                    arrived, seen = await trio.to_thread.run_sync(
+                        self._look, reader, receipt.revision or 0, receipt.time
+                    )
+                    await trio.lowlevel.checkpoint_if_cancelled()
+                    if arrived:
+                        heard = trio.current_time()
+                    if self._lighting.dark:
+                        self._report("frozen", DARK)
+                    elif trio.current_time() - heard > frame_timeout(camera):
+                        self._report("frozen", f"no frames come from {camera.name}")
+                    elif seen:
+                        changed = self._judge(rule, seen)
+
+    def _look(
+        self, reader: "Reader", revision: int, since: float
+    ) -> tuple[bool, "FrameStatistics | None"]:
+        """Says whether a frame came, and measures it if it shows the present light and exposure."""
+        if not (lease := reader.take(timeout=PAUSE)):
+            return False, None
+        with lease:
+            info = lease.infos[-1]
+            if info.revision < revision or info.time - info.exposure < since or info.disturbance:
+                return True, None
+            assert self._meter
+            return True, self._meter.measure(lease)[-1]
+
+    def _judge(self, rule: ExposureRule, seen: "FrameStatistics") -> bool:
+        self.level.value = seen.bright
+        counting = any(counter.state.value == "counting" for counter in self._counters)
+        changed = rule.look(seen.bright, seen.saturated, counting=counting)
+        if rule.state != "out of reach":
+            self._report(rule.state)
+        elif self.state.value != rule.state:
+            exposure = self._camera.exposure
+            remedy = "raise" if seen.bright < TARGET else "lower"
+            self._report(
+                rule.state,
+                f"the target of {TARGET:.0%} of full scale is out of reach: the bright parts are "
+                f"at {seen.bright:.0%} with an exposure of "
+                f"{Quantity(rule.exposure, exposure.unit or ''):.3g}; {remedy} the laser's power, "
+                f"or widen the limits of {self._camera.name}.exposure",
+            )
+            self._warn(self._trouble)
+        return changed
+
+    def _yield_to_others(self, event: Event) -> None:
+        if (
+            event.kind == "set"
+            and event.source == f"{self._camera.name}.exposure"
+            and event.data["caller"] != self.name
+            and self.state.value != "idle"
+        ):
+            self._rest("idle", f"{event.source} was set by hand")
+
+    def _rest(self, state: str, trouble: str = "") -> None:
+        self._scope.cancel()
+        self._report(state, trouble)
+
+    def _report(self, state: str, trouble: str = "") -> None:
+        self._trouble = trouble
+        self.enter(state)
+
+    def _warn(self, message: str) -> None:
+        self.events.emit("warning", self.name, message=message)
