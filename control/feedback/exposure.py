@@ -90,7 +90,7 @@ class ExposureLoop(Device):
 
     async def close(self) -> None:
         if self._meter:
-            self._meter.__exit__(None, None, None)
+            self._meter.close()
 
     def _build(self) -> "Meter":
         from ...processing.statistics import Meter

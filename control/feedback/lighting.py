@@ -40,7 +40,7 @@ class Lighting:
 
         def notice(event: Event) -> None:
             if self._disturbs(event):
-                switched = self.dark or event.kind == "command"
+                switched = self.dark or event.source.endswith((".on", ".off", ".state"))
                 ring.disturbance = DARK if switched else f"change of {event.source}"
                 scope.cancel()
 
