@@ -111,6 +111,7 @@ class _Visit:
         self._lent: set[int] = set()
         self._timeouts = queue.SimpleQueue[float | None]()
         self._sender = threading.Thread(target=self._deliver, name="ring sender", daemon=True)
+        self._told_all = threading.Event()
 
     def listen(self) -> None:
         self._sender.start()
@@ -125,16 +126,20 @@ class _Visit:
                 case _Stop():
                     self._inbox.stop()
 
-    def flush(self, patience: float | None = 1.0) -> None:
-        self._inbox.stop()
-        self._timeouts.put(0)
-        if self._sender.is_alive():
-            self._sender.join(patience)
+    def flush(self) -> None:
+        self._stop()
+        self._told_all.wait(1)
 
     def end(self) -> None:
         """Takes back all that the reader held: its process has died or has let go."""
-        self.flush(None)
+        self._stop()
+        if self._sender.is_alive():
+            self._sender.join()
         self._inbox.give_back([*self._lent, *self._inbox.fetch(0).slots])
+
+    def _stop(self) -> None:
+        self._inbox.stop()
+        self._timeouts.put(0)
 
     def _deliver(self) -> None:
         with contextlib.suppress(OSError):
@@ -143,7 +148,8 @@ class _Visit:
                 self._lent.update(delivery.slots)
                 _send(self._connection, delivery)
                 if delivery.final:
-                    return
+                    break
+        self._told_all.set()
 
 
 class _RemoteSupply:

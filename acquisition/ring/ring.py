@@ -42,7 +42,12 @@ class Ring:
             )
         self.disturbance = ""
         """While this is not empty, it is stamped on each frame that has none of its own."""
-        self._segment = Segment(slots * frame_bytes)
+        try:
+            self._segment = Segment(slots * frame_bytes)
+        except OSError as error:
+            raise StrettoError(
+                f"Cannot get {slots * frame_bytes >> 20} MiB for a ring: {error.strerror}."
+            ) from None
         self.memory: NDArray[Any] = np.ndarray((slots, *shape), self.dtype, self._segment.buffer)
         self._read_only = self.memory.view()
         self._read_only.flags.writeable = False
@@ -89,7 +94,10 @@ class Ring:
         return Reader(self._read_only, self._ledger.admit(name, latest, quota, _SHARE))
 
     def between_frames(self) -> AbstractContextManager[object]:
-        """Readers opened or stopped in this block do so on the same frame. The camera waits."""
+        """Readers opened or stopped in this block do so on the same frame.
+
+        The camera waits for the block to end, so do nothing else in it.
+        """
         return self._ledger.lock
 
     @property
@@ -104,6 +112,8 @@ class Ring:
         with self._server_lock:
             if self._closed:
                 raise StrettoError("The ring is closed, and has no address.")
+            if not self._segment.shareable:
+                raise StrettoError("The ring cannot be shared, as it is larger than `ulimit -f`.")
             self._server = self._server or Server(self._ledger, self._segment, self.memory)
             return self._server.address
 

@@ -26,9 +26,11 @@ class Segment:
             self._descriptor = os.memfd_create("stretto-ring")
             self._finalizer = weakref.finalize(self, os.close, self._descriptor)
             os.fchmod(self._descriptor, 0o600)
-            os.ftruncate(self._descriptor, size)
-            self.buffer = mmap.mmap(self._descriptor, size)
+            # A limit on the size of files (ulimit -f) binds a memfd too, but not plain memory.
+            self.shareable = _can_grow(self._descriptor, size)
+            self.buffer = mmap.mmap(self._descriptor if self.shareable else -1, size)
         else:
+            self.shareable = True
             shared, self.buffer = _named_memory(None, size)
             self._name: str = shared.name
             self._finalizer = weakref.finalize(self, shared.unlink)
@@ -42,6 +44,14 @@ class Segment:
     def close(self) -> None:
         """Lets the memory go once nothing maps it."""
         self._finalizer()
+
+
+def _can_grow(descriptor: int, size: int) -> bool:
+    try:
+        os.ftruncate(descriptor, size)
+    except OSError:
+        return False
+    return True
 
 
 def receive_segment(connection: Connection) -> mmap.mmap:

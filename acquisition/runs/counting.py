@@ -73,10 +73,10 @@ class Counting:
             "count(*) FROM frames WHERE counting = ? AND analysed AND ifnull(page >= ?, 1)",
             self.recorded,
         )
-        notes = [f"{absent:,} frames that were counted live are not in the recording"] * (
-            absent > 0
-        )
-        return notes + ([] if self._finished else ["counting had not finished"])
+        notes = [] if self._finished else ["counting had not finished"]
+        if absent:
+            notes.append(f"the recording lacks {absent:,} of the frames that were counted live")
+        return notes
 
     @property
     def span(self) -> tuple[int, int] | None:

@@ -186,39 +186,39 @@ class Journal:
         self._file = folder / JOURNAL
         if not is_run(folder):
             raise StrettoError(f"{folder} is not a run: there is no {JOURNAL} to read in it.")
-        # A reader that may write tidies up the WAL's files, if it is the last to leave.
-        writable = os.access(folder, os.W_OK) and os.access(self._file, os.W_OK)
-        self._options = "mode=rw" if writable else "mode=ro"
-        if not writable and not (folder / f"{JOURNAL}-shm").exists():
-            self._do_without_index()
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
         application, version = self.rows(
             "SELECT * FROM pragma_application_id, pragma_user_version"
         )[0]
         if application != _APPLICATION:
-            raise StrettoError(f"{folder / JOURNAL} is not the journal of a Stretto run.")
+            raise StrettoError(f"{self._file} is not the journal of a Stretto run.")
         if version > FORMAT:
             raise StrettoError(
                 f"{folder} is a run of format {version}, and this Stretto reads up to format "
                 f"{FORMAT}. Upgrade Stretto to open it."
             )
 
-    def _do_without_index(self) -> None:
-        """SQLite cannot read in WAL mode where it cannot make the WAL's index."""
-        log = self.folder / f"{JOURNAL}-wal"
-        if not log.exists():
-            self._options = "immutable=1"
-            return
-        self._scratch = tempfile.TemporaryDirectory()
-        shutil.copyfile(log, Path(self._scratch.name, log.name))
-        self._file = shutil.copyfile(self._file, Path(self._scratch.name, JOURNAL))
+    def _connect(self) -> sqlite3.Connection:
+        if os.access(self.folder, os.W_OK) and os.access(self._file, os.W_OK):
+            return connect(self._file)  # so that the last to leave can remove the WAL's files
+        if Path(f"{self._file}-shm").exists():
+            return connect(self._file, "mode=ro")
+        # SQLite cannot read in WAL mode where it can neither find nor make the WAL's index.
+        if not (log := Path(f"{self._file}-wal")).exists():
+            return connect(self._file, "immutable=1")
+        if self._scratch is None:
+            self._scratch = tempfile.TemporaryDirectory()
+            for file in (self._file, log):
+                shutil.copyfile(file, Path(self._scratch.name, file.name))
+        return connect(Path(self._scratch.name, JOURNAL))
 
     @contextlib.contextmanager
     def query(self, statement: str, *values: object) -> Generator[Iterable[Any]]:
         try:
-            with contextlib.closing(connect(self._file, self._options)) as connection:
+            with contextlib.closing(self._connect()) as connection:
                 yield connection.execute(statement, values)
         except sqlite3.Error as error:
-            raise StrettoError(f"{self.folder / JOURNAL} cannot be read: {error}.") from None
+            raise StrettoError(f"{self._file} cannot be read: {error}.") from None
 
     def rows(self, statement: str, *values: object) -> list[Any]:
         with self.query(statement, *values) as rows:

@@ -120,7 +120,6 @@ class CountingWriter:
                 with lease:
                     self._store(writer, lease)
             writer.close()
-            writer.sync()
         except OSError as error:
             self._report(
                 f"Recording to {self._stack.path(writer.pages).parent} stopped after "

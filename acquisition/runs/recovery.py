@@ -29,6 +29,11 @@ def finish(run: Run, outcome: str) -> None:
     except sqlite3.Error as error:
         raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
     run.export(run.path / DETECTIONS)
+    try:
+        for counting in run.countings:
+            counting.stack.sync()
+    except OSError as error:
+        raise StrettoError(f"The frames of {run.path} may not be on the disk: {error}.") from None
     if run.countings:
         run.draw(run.path / PICTURE)
 

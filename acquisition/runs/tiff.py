@@ -101,6 +101,12 @@ class Stack:
                         raise OSError(f"{path} is cut short")
                     done += 1
 
+    def sync(self) -> None:
+        """Waits for the disk: left to the run's end, as it would cost frames or delay a stop."""
+        for first, _ in self.files():
+            with FileIO(self.path(first), "r+") as file:
+                os.fsync(file)
+
     def trim(self) -> None:
         """Cuts off what follows the last whole page that is linked."""
         for first, count in list(self.files())[-1:]:
@@ -154,12 +160,6 @@ class StackWriter:
     def close(self) -> None:
         if self._file:
             self._file.close()
-
-    def sync(self) -> None:
-        """Waits for the disk. Not done between files, where the wait would cost frames."""
-        for first, _ in self._stack.files():
-            with FileIO(self._stack.path(first), "r+") as file:
-                os.fsync(file)
 
 
 def _write(file: FileIO, parts: list[Any]) -> None:
