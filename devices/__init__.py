@@ -7,7 +7,7 @@ from .core.frames import FrameInfo, Slots
 from .core.gate import Call, Caller, Gate, caller
 from .core.parameters import Reading, Receipt, Setting
 from .core.rack import Rack, open_rack, ungrouped
-from .core.units import Amount, Quantity, difference, magnitude, quantity
+from .core.units import Amount, Quantity, difference, load_units, magnitude, quantity
 from .families.camera import Camera
 from .families.laser import Laser
 from .families.pump import Pump
@@ -43,6 +43,7 @@ __all__ = [
     "caller",
     "command",
     "difference",
+    "load_units",
     "magnitude",
     "open_rack",
     "plain",

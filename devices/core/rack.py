@@ -25,6 +25,8 @@ class Rack:
         self.events = self.gate.events
         self.unsafe: dict[str, str] = {}
         """Why each device that may still be on could not be made safe at the latest try."""
+        self.not_undone: dict[str, str] = {}
+        """Why a command was not taken back, for each device that has no other safe state."""
         self._nursery = nursery
 
     async def add(self, devices: Mapping[str, Device]) -> None:
@@ -75,12 +77,12 @@ class Rack:
                             await done.wait()
 
     def check_safe(self) -> None:
-        if self.unsafe:
+        if unsafe := self.not_undone | self.unsafe:
             raise UnsafeError(
                 "\n".join(
                     f"{name.upper()} MAY STILL BE ON. It could not be made safe: {why}. "
                     "Switch it off by hand."
-                    for name, why in self.unsafe.items()
+                    for name, why in unsafe.items()
                 )
             )
 

@@ -13,7 +13,7 @@ from .errors import UnitError
 
 # Only products of names with small powers reach pint, which would work out 9**9**9.
 _TERM = r"(?:°?[^\W\d]+|%)(?:(?:\^|\*\*) ?-?\d)?"
-_UNIT = re.compile(rf"(?:(?:1 ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
+_UNIT = re.compile(rf"(?:(?:1? ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(.{0,60})")
 
 
@@ -91,7 +91,7 @@ def quantity(amount: Any) -> Quantity:
     if isinstance(amount, str):
         parts = _NUMBER.fullmatch(" ".join(amount.replace("−", "-").split()))
         if parts and _UNIT.fullmatch(parts[2]):
-            return Quantity(float(parts[1]), parts[2])
+            return Quantity(float(parts[1]), re.sub("^/", "1/", parts[2]))
     elif hasattr(amount, "units"):
         return Quantity(float(amount.magnitude), format(amount.units, "D"))
     elif hasattr(amount, "__float__") and not isinstance(amount, bool):
@@ -110,8 +110,8 @@ def difference(amount: Amount, unit: str) -> float:
 
 
 @cache
-def registry() -> Any:
-    """pint's units. They take half a second to load, so a session asks before anything is on."""
+def load_units() -> Any:
+    """pint's registry. It takes half a second to load, so a session asks before anything is on."""
     import pint
 
     return pint.UnitRegistry()  # pyright: ignore[reportUnknownVariableType]
@@ -141,7 +141,7 @@ def _conversion(source: str, target: str) -> tuple[float, float]:
 
     wanted = f"a unit like {target!r}" if target else "a plain number"
     try:
-        zero, one, two = (registry().Quantity(x, source).m_as(target) for x in (0.0, 1.0, 2.0))
+        zero, one, two = (load_units().Quantity(x, source).m_as(target) for x in (0.0, 1.0, 2.0))
     except UndefinedUnitError as error:
         raise UnitError(f"{error.unit_names[0]!r} is not a known unit; use {wanted}") from None
     except (PintError, ValueError, TypeError):
@@ -152,7 +152,7 @@ def _conversion(source: str, target: str) -> tuple[float, float]:
 
 
 def _has_offset(unit: str) -> bool:
-    return bool(unit) and _conversion(unit, str(registry().get_base_units(unit)[1]))[1] != 0
+    return bool(unit) and _conversion(unit, str(load_units().get_base_units(unit)[1]))[1] != 0
 
 
 def _rounded(value: float) -> float:

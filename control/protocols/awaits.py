@@ -1,0 +1,128 @@
+"""Catches a device call that lacks its `await`, before the protocol can act on the mistake."""
+
+import inspect
+import sys
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from types import FrameType
+from typing import Any
+
+import trio
+
+from ...devices import StrettoError
+
+
+class MissingAwait(StrettoError):
+    """A device call was made but never awaited, so it was not sent."""
+
+
+class Awaits(trio.abc.Instrument):
+    """Keeps the calls that were made and not yet awaited.
+
+    One is missed when it is dropped, or is still waiting at the next call, at the task's next
+    pause, or at the end. Python's own warning comes too late for a result kept in a variable.
+    """
+
+    def __init__(self, on_missed: Callable[[MissingAwait], object]) -> None:
+        self.missed: MissingAwait | None = None
+        self.waiting: dict[int, tuple[str, int, str]] = {}
+        self._on_missed = on_missed
+
+    @contextmanager
+    def watching(self) -> Generator[None]:
+        """Raises MissingAwait if a call was missed, in place of any error that followed from it."""
+        trio.lowlevel.add_instrument(self)
+        try:
+            yield
+        finally:
+            trio.lowlevel.remove_instrument(self)
+            self.check()
+
+    def after_task_step(self, task: trio.lowlevel.Task) -> None:
+        if self.waiting:
+            self.notice()
+
+    def notice(self) -> None:
+        if self.waiting and not self.missed:
+            file, line, call = next(iter(self.waiting.values()))
+            self.missed = MissingAwait(f"{file}, line {line}: {call}, so it was never sent.")
+            self._on_missed(self.missed)
+        self.waiting.clear()
+
+    def check(self) -> None:
+        if self.waiting:
+            self.notice()
+        if self.missed:
+            raise self.missed from None
+
+    def call(self, name: str, start: Callable[..., Coroutine[Any, Any, Any]], *args: Any) -> Any:
+        """Returns an awaitable for `start(*args)`. The protocol's line is two frames up."""
+        frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+        if not frame.f_code.co_flags & inspect.CO_COROUTINE and _starts_a_task(frame):
+            self.check()
+            return start(*args)
+        return PendingCall(self, frame, f"`{name}(...)` needs `await` in front", start, args)
+
+    def stream(
+        self, name: str, start: Callable[..., AbstractAsyncContextManager[Any]], *args: Any
+    ) -> "PendingStream":
+        frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+        return PendingStream(self, frame, f"`{name}(...)` needs `async with` in front", start, args)
+
+
+def _starts_a_task(frame: FrameType | None) -> bool:
+    """Whether trio asked for the call, as in `nursery.start_soon(rig.pump.dispense, "1 mL")`."""
+    while frame and not frame.f_code.co_flags & inspect.CO_COROUTINE:
+        if frame.f_globals.get("__name__", "").startswith("trio."):
+            return True
+        frame = frame.f_back
+    return False
+
+
+class _Pending:
+    __slots__ = ("_args", "_awaits", "_start")
+
+    def __init__(
+        self,
+        awaits: Awaits,
+        frame: FrameType,
+        advice: str,
+        start: Callable[..., Any],
+        args: tuple[Any, ...],
+    ) -> None:
+        self._awaits, self._start, self._args = awaits, start, args
+        awaits.waiting[id(self)] = frame.f_code.co_filename, frame.f_lineno, advice
+
+    def __del__(self) -> None:
+        if id(self) in self._awaits.waiting:
+            self._awaits.notice()
+
+    def _begin(self) -> Any:
+        first = self._awaits.waiting.pop(id(self), None)
+        self._awaits.check()
+        if first is None:
+            raise RuntimeError("a device call can be awaited only once")
+        return self._start(*self._args)
+
+
+class PendingCall(_Pending):
+    """A call that is sent when it is awaited."""
+
+    __slots__ = ()
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._begin().__await__()
+
+
+class PendingStream(_Pending):
+    """A stream that is opened by `async with`."""
+
+    __slots__ = ("_context",)
+
+    async def __aenter__(self) -> Any:
+        self._context = self._begin()
+        return await self._context.__aenter__()
+
+    async def __aexit__(self, *error: Any) -> bool | None:
+        self._awaits.notice()
+        return await self._context.__aexit__(*error)

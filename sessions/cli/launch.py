@@ -1,0 +1,132 @@
+"""Starts the rig's process and the protocol's, sees both to their end, and reports."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+from .exits import FAILED, UNSAFE, complain, say
+from .system import ignore_signals, on_signals, private_folder, signal_name, spawn
+
+PROTOCOL_GONE = 0
+"""On the lifeline to the rig's process. Any other byte is the number of a signal."""
+_TICK = 0.02
+_LAST_WORDS = 0.3
+
+
+class Report(TypedDict):
+    """What the rig's process leaves behind."""
+
+    outcome: str
+    """As in the journal, or "unused" if the protocol ended before it asked for the rig."""
+    message: str
+    signal: int
+    unsafe: str
+    folder: str
+    summary: str
+
+
+def launch(
+    protocol: Path, options: Sequence[str], rig: Path | None, out: Path | None, *, counts: bool
+) -> int:
+    """Runs a protocol and returns the exit status. If it `counts`, OpenCL is checked first."""
+    signals: list[int] = []
+    lifeline_out, lifeline = os.pipe()
+
+    def tell_rig(byte: int) -> None:
+        with suppress(OSError):
+            os.write(lifeline, bytes([byte]))
+
+    def stop(number: int) -> None:
+        signals.append(number)
+        tell_rig(number)
+
+    os.set_blocking(lifeline, False)
+    on_signals(stop)
+    with private_folder() as folder:
+        # In a session of its own, the rig outlives the terminal and whatever ends this group.
+        host = spawn(
+            "host",
+            *(folder, str(rig or ""), str(out or ""), "counts" * counts),
+            stdin=lifeline_out,
+            start_new_session=True,
+        )
+        os.close(lifeline_out)
+        runner = spawn(
+            "runner",
+            *(folder, str(lifeline), str(os.getpid()), "simulated" * (rig is None)),
+            *(str(protocol), *options),
+            pass_fds=[lifeline],
+        )
+        report_file = Path(folder, "report.json")
+        _watch(host, runner, signals, lambda: tell_rig(PROTOCOL_GONE))
+        report: Report | None = (
+            json.loads(report_file.read_text()) if report_file.exists() else None
+        )
+        # After a good run, the protocol's own threads and exit handlers may take their time.
+        good = report is not None and report["outcome"] == "completed"
+        deadline = time.monotonic() + _LAST_WORDS
+        while runner.poll() is None and ((good and not signals) or time.monotonic() < deadline):
+            time.sleep(_TICK)
+        runner.kill()
+        runner.wait()
+        ignore_signals()
+    if sys.stdout.isatty():
+        say("\r\x1b[K\x1b[A")  # a protocol that was killed leaves its progress line behind
+    return _conclude(report, host.returncode, runner.returncode)
+
+
+def _watch(
+    host: subprocess.Popen[bytes],
+    runner: subprocess.Popen[bytes],
+    signals: list[int],
+    gone: Callable[[], None],
+) -> None:
+    """Waits for the rig's process to end."""
+    relayed = False
+    while host.poll() is None:
+        if runner.poll() is not None:
+            gone()
+            host.wait()
+        elif signals and not relayed:
+            runner.send_signal(signals[0])  # it may have been sent to this process alone
+            relayed = True
+        else:
+            time.sleep(_TICK)
+
+
+def _conclude(report: Report | None, host: int, runner: int) -> int:
+    if report is None:
+        complain(
+            f"the rig's process {_fate(host)}. LASERS AND PUMPS MAY STILL BE ON. "
+            "Switch them off by hand.",
+            "DANGER",
+        )
+        return UNSAFE
+    if report["folder"]:
+        say(f"\n{report['summary']}\nThe run is in {report['folder']}")
+    status = 0
+    if report["outcome"] == "interrupted":
+        safe = " The rig is safe." if report["folder"] and not report["unsafe"] else ""
+        say(f"{report['message']}{safe}", sys.stderr)
+        status = 128 + report["signal"]
+    elif report["outcome"] == "failed":
+        complain(report["message"])
+        status = FAILED
+    elif report["outcome"] == "unused":
+        if runner < 0:
+            complain(f"the protocol's process {_fate(runner)}")
+        status = runner if runner >= 0 else FAILED
+    if report["unsafe"]:
+        complain(report["unsafe"], "DANGER")
+        return UNSAFE
+    return status
+
+
+def _fate(status: int) -> str:
+    return f"was ended by {signal_name(-status)}" if status < 0 else f"ended with status {status}"

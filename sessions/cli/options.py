@@ -1,0 +1,49 @@
+"""Turns a protocol's typed arguments into options of `stretto run`."""
+
+import inspect
+import sys
+from collections.abc import Sequence
+from typing import Any, get_type_hints
+
+from ...devices import StrettoError
+from ..protocol_file import ProtocolFile
+
+
+def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
+    """The arguments after `rig`, with their defaults. For `--help`, it prints and exits."""
+    _, *parameters = inspect.signature(file.function).parameters.values()
+    parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if taken := [p.name for p in parameters if p.name in ("rig", "out", "help")]:
+        raise StrettoError(
+            f"{file.path}: rename `{taken[0]}`; --{taken[0]} belongs to `stretto run`"
+        )
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    if not options and len(defaults) == len(parameters):
+        return defaults
+
+    from cyclopts import App, CycloptsError
+
+    def given(**arguments: Any) -> dict[str, Any]:
+        return defaults | arguments
+
+    given.__doc__ = file.function.__doc__
+    given.__annotations__ = {
+        p.name: p.annotation for p in parameters if p.annotation is not p.empty
+    }
+    try:
+        hints = get_type_hints(given, vars(file.module), include_extras=True)
+    except NameError as error:
+        raise StrettoError(
+            f"{file.path}: in the types of the protocol's arguments, {error}"
+        ) from None
+    given.__annotations__ = hints
+    given.__dict__["__signature__"] = inspect.Signature(
+        [p.replace(kind=p.KEYWORD_ONLY, annotation=hints.get(p.name, p.empty)) for p in parameters]
+    )
+    usage = f"Usage: stretto run {file.path} [--rig FILE] [--out RUN] [OPTIONS]"
+    app = App(usage=usage, version_flags=(), default_command=given, result_action="return_value")
+    try:
+        arguments = app(list(options), exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise StrettoError(f"{error} See `stretto run {file.path} --help`.") from None
+    return sys.exit(0) if arguments is None else arguments

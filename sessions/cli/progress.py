@@ -1,0 +1,81 @@
+"""Live progress: one line that changes on a terminal, or a line now and then in a pipe."""
+
+import sys
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager, suppress
+from typing import Any, TextIO
+
+import trio
+
+from ...devices import StrettoError
+from .exits import say
+
+PIPED_INTERVAL = 2.0
+
+
+class Progress:
+    """Keeps a status line below whatever the protocol prints, and out of the way of its prompts."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stdout if sys.stdout.isatty() else None
+        self._drawn = False
+        self._line_start = True
+
+    @contextmanager
+    def showing(self) -> Generator[None]:
+        before = sys.stdout, sys.stderr
+        if self._terminal:
+            sys.stdout, sys.stderr = (_Above(self, stream) for stream in before)
+        try:
+            yield
+        finally:
+            self.make_room("\n")
+            sys.stdout, sys.stderr = before
+            self._line_start = False
+
+    @trio.lowlevel.enable_ki_protection
+    async def follow(self, status: Callable[[], Awaitable[str]]) -> None:
+        start, last = trio.current_time(), ""
+        with suppress(StrettoError, OSError):  # the run has ended, or the terminal is gone
+            while True:
+                await trio.sleep(0.1 if self._terminal else PIPED_INTERVAL)
+                text = await status()
+                line = f"{trio.current_time() - start:3.0f} s | {text}"
+                if self._terminal and self._line_start:
+                    # With wrapping off, a narrow terminal cuts the line and does not scroll.
+                    self._terminal.write(f"\r\x1b[?7l\x1b[36m{line}\x1b[0m\x1b[K\x1b[?7h")
+                    self._terminal.flush()
+                    self._drawn = True
+                elif not self._terminal and text != last:
+                    say(line)
+                    last = text
+
+    def warn(self, message: str) -> None:
+        say(f"Warning: {message}", sys.stderr)
+
+    def make_room(self, text: str) -> None:
+        """Takes the line away, before `text` is written."""
+        if self._terminal and self._drawn:
+            with suppress(OSError):
+                self._terminal.write("\r\x1b[K")
+                self._terminal.flush()
+        self._drawn = False
+        self._line_start = text.endswith("\n") if text else self._line_start
+
+
+class _Above:
+    """A stream whose text goes above the status line."""
+
+    def __init__(self, progress: Progress, stream: TextIO) -> None:
+        self._progress, self._stream = progress, stream
+
+    def write(self, text: str) -> int:
+        self._progress.make_room(text)
+        return self._stream.write(text)
+
+    def flush(self) -> None:
+        self._progress.make_room("")  # `input` flushes, then writes its prompt by other means
+        self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

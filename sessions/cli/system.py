@@ -1,0 +1,113 @@
+"""All that the command line knows of the operating system: signals, children and pipes (POSIX)."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    import subprocess
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+class Signalled(KeyboardInterrupt):
+    """A signal asked this process to stop."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
+def on_signals(handle: Callable[[int], object]) -> None:
+    """Handles the signals that stop a run, also any that came while the process was starting."""
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        handle(number)
+
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            signal.signal(number, handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def raise_on_signals() -> None:
+    """The first signal raises Signalled. Those after it must not cut the clean-up short."""
+
+    def interrupt(number: int) -> None:
+        ignore_signals()
+        raise Signalled(number)
+
+    on_signals(interrupt)
+
+
+def ignore_signals() -> None:
+    """Unlike a handler, this lasts while the interpreter shuts down."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def relay_signals(descriptor: int) -> None:
+    """Has each signal's number written to a pipe, which happens even while the GIL is held."""
+    os.set_blocking(descriptor, False)
+    os.set_inheritable(descriptor, False)
+    signal.set_wakeup_fd(descriptor, warn_on_full_buffer=False)
+
+
+def signal_name(number: int) -> str:
+    return "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+
+
+def spawn(module: str, *args: str, **options: Any) -> "subprocess.Popen[Any]":
+    """Starts a module of this package. Signals wait until it is ready for them."""
+    import subprocess
+
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        # Without -P, a user's own `random.py` in the working folder would be imported by ours.
+        command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *args]
+        return subprocess.Popen(command, **options)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def die_with_parent(parent: int) -> None:
+    """So that a protocol in an endless loop does not outlive a command that was killed."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))  # PR_SET_PDEATHSIG
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+@contextmanager
+def private_folder() -> Generator[str]:
+    """A folder for a socket, which only its owner can enter."""
+    import tempfile
+
+    short = None if len(tempfile.gettempdir()) < 70 else "/tmp"  # a socket's path has 107 bytes
+    with tempfile.TemporaryDirectory(prefix="stretto-", dir=short) as folder:
+        yield folder
+
+
+def socket_address(folder: str) -> str:
+    return f"ipc://{folder}/rig"
+
+
+async def read_lifeline(handle: Callable[[int], object]) -> None:
+    """Passes on each byte of standard input, until every process that could write is gone."""
+    import trio
+
+    async with trio.lowlevel.FdStream(os.dup(0)) as lifeline:
+        async for chunk in lifeline:
+            for byte in chunk:
+                handle(byte)
+
+
+def silence(stream: TextIO) -> None:
+    """Sends a stream whose reader has gone to nowhere, so that flushing it at exit cannot fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

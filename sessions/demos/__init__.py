@@ -1,0 +1,1 @@
+"""The bundled protocol and the simulated rig."""

@@ -1,0 +1,77 @@
+"""Protocol files: loading one, and explaining its errors in terms of the user's own lines."""
+
+import inspect
+import sys
+import sysconfig
+import traceback
+from collections.abc import Awaitable, Callable
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+
+from ..control.protocols import MissingAwait
+from ..devices import StrettoError
+
+MAX_BYTES = 10 << 20
+_ROOT = Path(__file__).parents[1]
+_NOT_THE_USERS = (
+    *(str(_ROOT / part / "_")[:-1] for part in ("devices", "control", "sessions", "acquisition")),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
+)
+
+
+class ProtocolFile:
+    """A Python file with an `async def protocol(rig, ...)`. Loading runs the file's top level."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+            if len(content) > MAX_BYTES:
+                raise StrettoError(f"{path}: this is over 10 MiB, too large for a protocol")
+            self.source = decode_source(content)
+            code = compile(self.source, str(path), "exec", dont_inherit=True)
+        except OSError as error:
+            raise StrettoError(f"{path}: cannot read the protocol: {error.strerror}") from None
+        except (SyntaxError, ValueError) as error:
+            if not getattr(error, "lineno", None):
+                raise StrettoError(f"{path}: this is not Python saved as UTF-8") from None
+            raise StrettoError("".join(traceback.format_exception_only(error)).strip()) from None
+        self.module = module = sys.modules["__protocol__"] = ModuleType("__protocol__")
+        module.__file__ = str(path)
+        sys.path.insert(0, str(path.resolve().parent))  # as `python FILE` does
+        try:
+            exec(code, vars(module))
+        except Exception as error:
+            raise StrettoError(self.explain(error)) from None
+        function = getattr(module, "protocol", None)
+        if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
+            raise StrettoError(f"{path}: it must define `async def protocol(rig)`")
+        self.function: Callable[..., Awaitable[object]] = function
+
+    def explain(self, error: BaseException) -> str:
+        """One line for a refusal or a failed device; for a bug, a traceback of the user's code."""
+        if isinstance(error, BaseExceptionGroup):
+            return "\n".join(dict.fromkeys(map(self.explain, error.exceptions)))  # pyright: ignore[reportUnknownArgumentType, reportUnknownMemberType]
+        report = traceback.TracebackException.from_exception(error)
+        self._trim(report)
+        if isinstance(error, StrettoError):
+            if isinstance(error, MissingAwait) or not report.stack:
+                return str(error)
+            return f"{report.stack[-1].filename}, line {report.stack[-1].lineno}: {error}"
+        text = "".join(report.format()).rstrip()
+        if isinstance(error, RuntimeError) and "no running event loop" in text:
+            text += "\nProtocols run under trio: write `await trio.sleep(...)`."
+        return text
+
+    def _trim(self, report: traceback.TracebackException | None) -> None:
+        if report:
+            report.stack[:] = [
+                frame
+                for frame in report.stack
+                if frame.filename == str(self.path) or not frame.filename.startswith(_NOT_THE_USERS)
+            ]
+            for other in (report.__cause__, report.__context__, *(report.exceptions or ())):
+                self._trim(other)

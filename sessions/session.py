@@ -1,0 +1,136 @@
+"""A session: a rig's devices, rings and run, opened together and closed in a safe order."""
+
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, asynccontextmanager
+from datetime import datetime
+from functools import partial
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ..acquisition.ring import Ring
+from ..acquisition.runs import RunWriter, refuse_existing
+from ..control.experiments import Counter
+from ..control.protocols import Awaits, Ending, Job
+from ..devices import (
+    Camera,
+    Description,
+    DeviceError,
+    Rack,
+    UnsafeError,
+    load_units,
+    open_rack,
+    plain,
+    ungrouped,
+)
+from .proxy import Rig
+from .rig_file import RigFile
+
+
+class Session:
+    """Owns every task and thread of one job on one rig."""
+
+    rack: Rack
+
+    def __init__(self, rig_file: RigFile, job: Job) -> None:
+        self.run: RunWriter | None = None
+        self.summary = ""
+        self._file = rig_file
+        self._job = job
+
+    def describe(self) -> dict[str, Description]:
+        return {name: device.describe() for name, device in self.rack.devices.items()}
+
+    @asynccontextmanager
+    async def open(
+        self, out: str | PathLike[str] | None, protocol: dict[str, Any] | None = None
+    ) -> AsyncGenerator[None]:
+        """Runs the job in the block. No folder is made until the rig has proved usable."""
+        job, file = self._job, self._file
+        ending: Ending | None = None
+        if out:
+            refuse_existing(out)
+        await trio.to_thread.run_sync(load_units)
+        with ExitStack() as stack, ungrouped():
+            try:
+                async with open_rack(file.instruments) as self.rack:
+                    file.apply_limits()
+                    rings: dict[Camera, Ring] = {}
+                    for camera in file.instruments.values():
+                        if isinstance(camera, Camera):
+                            camera.slots = rings[camera] = Ring(camera.shape, camera.dtype)
+                            stack.enter_context(rings[camera])
+                    run = await self._start_run(out, protocol)
+                    stack.enter_context(self.rack.events.listening(run.event))
+                    self.rack.gate.sync = lambda: trio.to_thread.run_sync(
+                        run.sync, abandon_on_cancel=True
+                    )
+                    for control, camera in file.controls.values():
+                        if isinstance(control, Counter):
+                            control.attach(camera, rings[camera], run)
+                        else:
+                            control.attach(camera, rings[camera])
+                    await self.rack.add({name: pair[0] for name, pair in file.controls.items()})
+                    run.describe("devices", plain(self.describe()))
+                    self.rack.events.emit("start", "session")
+                    async with job.running_on(self.rack):
+                        yield
+            except UnsafeError as error:
+                reason = job.ending.message if job.ending else ""
+                ending = Ending("failed", f"{reason}\n{error}".strip())
+                raise
+            except BaseException as error:
+                job.stop(Ending.by(error))
+                raise
+            finally:
+                await self._close_run(ending or job.ending or Ending("completed"))
+
+    async def _start_run(
+        self, out: str | PathLike[str] | None, protocol: dict[str, Any] | None
+    ) -> RunWriter:
+        token = trio.lowlevel.current_trio_token()
+
+        def on_problem(text: str) -> None:
+            token.run_sync_soon(self._job.stop, Ending("failed", text))
+
+        path = Path(out) if out else _fresh_folder()
+        rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
+        self.run = await trio.to_thread.run_sync(
+            partial(RunWriter, path, rig=rig, protocol=protocol, on_problem=on_problem)
+        )
+        return self.run
+
+    async def _close_run(self, ending: Ending) -> None:
+        if self.run:
+            self.rack.events.emit("end", "session", **ending._asdict())
+            with trio.CancelScope(shield=True):
+                self.summary = str(await trio.to_thread.run_sync(self.run.close, *ending))
+
+
+@asynccontextmanager
+async def open_rig(
+    rig_file: str | PathLike[str] | None = None, *, out: str | PathLike[str] | None = None
+) -> AsyncGenerator[Rig]:
+    """Opens a rig, by default the simulated one, inside the caller's own trio loop.
+
+    However the block ends, the rig is made safe and the run in `out` is closed. A device's fault
+    cancels the block and raises DeviceError. Code that blocks the loop holds up the rig.
+    """
+    job = Job()
+    session = Session(RigFile(rig_file), job)
+    awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))
+    with ungrouped():
+        async with session.open(out):
+            with awaits.watching(), job.cancel_scope():
+                yield Rig(session.describe(), job, awaits)
+    if job.ending and job.ending.outcome == "failed":
+        raise DeviceError(job.ending.message)
+
+
+def _fresh_folder() -> Path:
+    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
+    names = (Path("runs", f"{stamp}_{n}" if n > 1 else stamp) for n in count(1))
+    return next(path for path in names if not path.exists())
