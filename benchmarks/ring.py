@@ -24,7 +24,7 @@ from stretto.acquisition.ring import Ring, attach
 from stretto.acquisition.runs import RunWriter
 
 SHAPES = [(167, 706), (2048, 2048)]
-PLAIN_SLOTS = 16
+PLAIN_SLOTS = 64
 processes = multiprocessing.get_context("spawn")
 
 
@@ -221,8 +221,8 @@ def main():
     print(f"\n{'Frames/s':46}" + "".join(f"{f'{x}×{y}':>11}" for y, x in SHAPES))
     for name, measure in {
         "To a process: Stretto's ring, default size": through_ring,
-        "To a process: Stretto's ring, 16 slots": partial(through_ring, slots=PLAIN_SLOTS),
-        "To a process: SharedMemory, 16 slots": through_shared_memory,
+        "To a process: Stretto's ring, 64 slots": partial(through_ring, slots=PLAIN_SLOTS),
+        "To a process: SharedMemory, 64 slots": through_shared_memory,
         "To a process: TCP": through_tcp,
         "To a process: ZeroMQ over TCP": through_zeromq,
         "To the disk: Stretto's run, with its journal": recorded(into_run),

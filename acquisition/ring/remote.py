@@ -3,6 +3,7 @@
 import contextlib
 import queue
 import threading
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
@@ -142,6 +143,8 @@ class _Visit:
         self._timeouts.put(0)
 
     def _deliver(self) -> None:
+        # Each delivery takes the GIL from the camera, so at high rates frames are left to gather.
+        pause = min(self._inbox.quota * 2e-6, 500e-6)
         with contextlib.suppress(OSError):
             while True:
                 delivery = self._inbox.fetch(self._timeouts.get())
@@ -149,6 +152,8 @@ class _Visit:
                 _send(self._connection, delivery)
                 if delivery.final:
                     break
+                if pause > 50e-6:  # shorter than any sleep
+                    time.sleep(pause)
         self._told_all.set()
 
 

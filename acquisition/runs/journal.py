@@ -23,6 +23,7 @@ from ...devices import StrettoError
 FORMAT = 1
 JOURNAL = "journal.sqlite"
 SET_METADATA = "INSERT OR REPLACE INTO metadata VALUES {}"
+ADD_PROBLEM = "INSERT OR IGNORE INTO problems VALUES {}"
 _APPLICATION = int.from_bytes(b"Strt")
 _PERIOD_S = 0.04
 _ROWS_AT_ONCE = 256
@@ -104,6 +105,7 @@ class JournalWriter:
         self._backlog = defaultdict[str, list[Row]](list)
         self._bell = threading.Event()
         self._closing = False
+        self._dropped = False
         self._thread = threading.Thread(target=self._keep, name="journal", daemon=True)
         self._thread.start()
 
@@ -122,10 +124,12 @@ class JournalWriter:
         except TimeoutError:
             raise StrettoError(f"{self._file} was not written in {timeout:g} s.") from None
 
-    def close(self) -> None:
+    def close(self) -> bool:
+        """Returns whether every entry was committed."""
         self._closing = True
         self._bell.set()
         self._thread.join()
+        return not (self._backlog or self._dropped)
 
     def _keep(self) -> None:
         with contextlib.closing(self._connection):
@@ -136,6 +140,12 @@ class JournalWriter:
                 last = self._closing
                 waiting = self._collect()
                 failure = self._commit(durable=last or bool(waiting))
+                if failure:
+                    with contextlib.suppress(sqlite3.Error):  # the log's own room can be reused
+                        self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    failure = self._commit(durable=True)
+                if failure:
+                    self._report(failure)
                 for synced in waiting:
                     if failure:
                         synced.set_exception(StrettoError(failure))
@@ -169,12 +179,12 @@ class JournalWriter:
             if durable:
                 connection.execute("PRAGMA synchronous = NORMAL")
         except (sqlite3.Error, OverflowError) as error:
-            self._report(failure := f"{self._file} could not be written: {error}.")
             passing = isinstance(error, sqlite3.OperationalError)
             if not passing or sum(map(len, self._backlog.values())) > _MAX_BACKLOG:
                 self._backlog.clear()
-                self._report(f"{self._file} has lost records.")
-            return failure
+                self._dropped = True
+                self._report(f"{self._file} has lost records: {error}.")
+            return f"{self._file} could not be written: {error}."
         return ""
 
 

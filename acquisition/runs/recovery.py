@@ -3,18 +3,19 @@
 import contextlib
 import os
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...devices import StrettoError
 from .claim import Claim
-from .journal import JOURNAL, connect, to_json
+from .journal import ADD_PROBLEM, JOURNAL, SET_METADATA, connect, insert, to_json
 from .run import Run
 
 DETECTIONS = "detections.csv"
 PICTURE = "landings.png"
 
 
-def finish(run: Run, outcome: str) -> None:
+def finish(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> None:
     """Settles what is still open, and writes the CSV and the picture. It can be done twice."""
     try:
         with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
@@ -22,10 +23,8 @@ def finish(run: Run, outcome: str) -> None:
                 "UPDATE landings SET state = 'withdrawn', reason = 'counting was cut short' "
                 "WHERE state = 'provisional'"
             )
-            journal.execute(
-                "UPDATE metadata SET value = ? WHERE key = 'outcome' AND value = ?",
-                [to_json(outcome), to_json("running")],
-            )
+            insert(journal, SET_METADATA, [(key, to_json(value)) for key, value in ending.items()])
+            insert(journal, ADD_PROBLEM, [(problem,) for problem in problems])
     except sqlite3.Error as error:
         raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
     run.export(run.path / DETECTIONS)
@@ -54,7 +53,7 @@ def open_run(path: str | os.PathLike[str]) -> Run:
                 counting.stack.trim()
             for draft in run.path.glob(".*.part"):
                 draft.unlink()
-            finish(run, "crashed")
+            finish(run, {"outcome": "crashed"} if run.metadata["outcome"] == "running" else {})
             finished = True
     finally:
         claim.release(finished=finished)

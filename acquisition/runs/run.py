@@ -149,7 +149,7 @@ class Run:
             lost=self._lost(),
             recorded=sum(counting.recorded for counting in countings),
             outcome=self.outcome,
-            problems=[text for (text,) in rows("SELECT text FROM problems")],
+            problems=[text for (text,) in rows("SELECT text FROM problems ORDER BY rowid")],
         )
 
     def export(self, path: str | os.PathLike[str], *, withdrawn: bool = False) -> int:

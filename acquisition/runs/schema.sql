@@ -1,6 +1,6 @@
 -- The journal of a run, format 1. docs/runs.md describes each column.
 CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE problems (text TEXT NOT NULL);
+CREATE TABLE problems (text TEXT UNIQUE);
 CREATE TABLE events (number INTEGER, time REAL, kind TEXT, source TEXT, data TEXT);
 CREATE TABLE countings (
     id INTEGER PRIMARY KEY, camera TEXT, settings TEXT,

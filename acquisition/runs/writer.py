@@ -18,7 +18,7 @@ from ...devices import Event, StrettoError
 from ..ring import Ring
 from .claim import CLAIM, Claim
 from .detections import write_landings
-from .journal import FORMAT, SET_METADATA, JournalWriter, to_json
+from .journal import ADD_PROBLEM, FORMAT, SET_METADATA, JournalWriter, to_json
 from .recorder import CountingWriter
 from .recovery import DETECTIONS, finish
 from .run import Run
@@ -164,12 +164,16 @@ class RunWriter:
         for counting in self._countings:
             counting.close()
         self._exporter.join()
-        for key, value in {"outcome": outcome, "message": message, "ended": _now()}.items():
-            self.describe(key, value)
-        self._journal.close()
+        if not self._journal.close():
+            self._report(loss := "The journal is incomplete, so the totals are too low.")
+            outcome, message = "failed", message or loss
         finished = False
         try:
-            finish(Run(self.path), outcome)
+            finish(
+                Run(self.path),
+                {"outcome": outcome, "message": message, "ended": _now()},
+                self.problems,
+            )
             finished = True
         except StrettoError as error:
             self._report(str(error))
@@ -185,7 +189,7 @@ class RunWriter:
         if problem in self.problems:
             return
         self.problems.append(problem)
-        self._journal.put(("INSERT INTO problems VALUES {}", [(problem,)]))
+        self._journal.put((ADD_PROBLEM, [(problem,)]))
         if self._on_problem:
             with contextlib.suppress(Exception):  # the journal outranks whoever listens
                 self._on_problem(problem)

@@ -126,6 +126,24 @@ for path in sys.argv[1:]:
     assert output == expected * 3
 
 
+def test_a_journal_that_runs_out_of_room_never_passes_for_complete(tmp_path):
+    script = """
+import resource, sys
+from stretto.acquisition.runs import RunWriter
+from stretto.devices import Event
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+with RunWriter(sys.argv[1]) as writer:
+    writer.event(Event(0, 0, "warning", "small", {}))
+    writer.sync()
+    writer.event(Event(1, 0, "warning", "large", {"message": "x" * 300_000}))
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    run = open_run(tmp_path)
+    assert (run.outcome, run.events["source"].tolist()) == ("failed", ["small"])
+    assert "incomplete" in run.message and "could not be written" in run.summary.problems[0]
+
+
 def test_a_disk_error_stops_the_frames_is_reported_and_leaves_the_run_readable(tmp_path):
     with write(tmp_path, 80, 2_000_000) as writer:
         writer.communicate()
