@@ -223,7 +223,8 @@ class Counter(Device):
         if isinstance(error := analysis.error, StrettoError):
             raise DeviceError(f"{self.name}: {error}") from error
         if error:
-            raise DeviceError(f"{self.name}: the detector failed with {error!r}") from error
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise DeviceError(f"{self.name}: the detector failed with {cause}") from error
         if not expected.is_set():
             raise DeviceError(f"{self.name}: the detector does not answer")
 

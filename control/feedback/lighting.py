@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ...acquisition.ring import Ring
 
 DARK = "laser off"
+SWITCHES = ("on", "off", "state")
 UNANSWERED = 10.0
 """Seconds after which a command that was neither done nor failed, as if cancelled, is over."""
 MARGIN = 3
@@ -22,13 +23,13 @@ class Lighting:
     """The lasers of a rig, taken together."""
 
     def __init__(self, devices: Iterable[Device]) -> None:
-        self._lasers = {device.name: device for device in devices if isinstance(device, Laser)}
+        self._lasers = [device for device in devices if isinstance(device, Laser)]
         self._under_way: dict[Reading[Any], tuple[Any, float]] = {}
 
     @property
     def dark(self) -> bool:
         """Whether there are lasers, and none of them shines."""
-        lit = [x.state.value == "on" and x.power.value != 0 for x in self._lasers.values()]
+        lit = [x.state.value == "on" and x.power.value != 0 for x in self._lasers]
         return bool(lit) and not any(lit)
 
     async def stamp(self, camera: Camera, ring: "Ring") -> None:
@@ -37,10 +38,20 @@ class Lighting:
         It is set before a command is sent, and cleared once the frames exposed meanwhile are out.
         """
         scope = trio.CancelScope()
+        sources: dict[str, Reading[Any]] = {}
+        for laser in self._lasers:
+            settings = {n: p for n, p in laser.parameters().items() if isinstance(p, Setting)}
+            for member, parameter in (settings | dict.fromkeys(SWITCHES, laser.state)).items():
+                sources[f"{laser.name}.{member}"] = parameter
 
         def notice(event: Event) -> None:
-            if self._disturbs(event):
-                switched = self.dark or event.source.endswith((".on", ".off", ".state"))
+            if event.kind == "reading" or (parameter := sources.get(event.source)) is None:
+                return
+            state = parameter.device.state
+            if parameter is not state and state.value == "off" and not self._under_way:
+                return
+            if self._disturbs(event, parameter):
+                switched = parameter is state or parameter.value == 0
                 ring.disturbance = DARK if switched else f"change of {event.source}"
                 scope.cancel()
 
@@ -55,16 +66,9 @@ class Lighting:
                     ring.disturbance = DARK if self.dark else ""
                     await trio.sleep_forever()
 
-    def _disturbs(self, event: Event) -> bool:
-        name, _, member = event.source.partition(".")
-        if (laser := self._lasers.get(name)) is None:
-            return False
-        switching = member in ("on", "off")
-        parameter = laser.state if switching else laser.parameters().get(member)
-        if parameter is None or not (parameter is laser.state or isinstance(parameter, Setting)):
-            return False
+    def _disturbs(self, event: Event, parameter: Reading[Any]) -> bool:
         if event.kind in ("set", "command"):
-            wanted = member if switching else event.data["value"]
+            wanted = event.data["value"] if event.kind == "set" else event.source.rsplit(".")[-1]
             if wanted != parameter.value:
                 self._under_way[parameter] = wanted, trio.current_time() + UNANSWERED
                 return True

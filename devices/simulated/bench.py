@@ -20,7 +20,7 @@ class SimulatedBench(Device):
     def __init__(
         self,
         seed: Annotated[int, msgspec.Meta(ge=0)] | None = None,
-        concentration: str = "1e8 1/mL",
+        concentration: str = "1e8/mL",
         artefacts: Artefacts | None = None,
     ) -> None:
         super().__init__()
