@@ -1,0 +1,103 @@
+"""Stages that are one OpenCL kernel, written with the macros of prelude.cl."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import DTypeLike
+
+from .stage import LANES, Run, Stage, Tap, Wiring
+
+_C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort"}
+_C_TYPES |= {"i4": "int", "u4": "uint", "f4": "float"}
+
+
+def source_beside(module: str, *names: str) -> str:
+    """The text of .cl files in the folder of the module whose `__file__` is given."""
+    return "\n".join(Path(module).with_name(f"{name}.cl").read_text("utf-8") for name in names)
+
+
+class Kernel(Stage):
+    """A stage whose `source` defines `STAGE { ... }`.
+
+    There, each input is a stream under its key in `inputs`, the output is `out`, and `defines` are
+    macros. Sizes are arguments, so a new frame size needs no new compilation. `grid` is the columns
+    and rows that `EACH` visits, by default the output's vectors; with `team`, one work group makes
+    each item. `clear` zeroes the output first.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        source: str,
+        inputs: Mapping[str, Stage | Tap],
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.float32,
+        *,
+        defines: Mapping[str, object] | None = None,
+        scalars: Mapping[str, float] | None = None,
+        grid: tuple[int, int] | None = None,
+        team: bool = False,
+        clear: bool = False,
+        period: int | None = None,
+        halo: int | None = 0,
+    ) -> None:
+        super().__init__(name, list(inputs.values()), shape, dtype, period=period, halo=halo)
+        self._source = source
+        self._names = list(inputs)
+        self._defines = defines or {}
+        self._scalars = scalars or {}
+        self._grid = None if team else grid or (shape[-1] // LANES, (1, *shape)[-2])
+        self._clear = clear
+
+    def code(self) -> str:
+        stages = [*(tap.stage for tap in self.inputs), self]
+        parameters = ["long first_item", "int2 grid"]
+        defines = dict(self._defines)
+        for name, stage in zip([*self._names, "out"], stages, strict=True):
+            defines[f"{name}_type"] = _C_TYPES[stage.dtype.str[1:]]
+            element = f"{name}_type" if stage is self else f"const {name}_type"
+            parameters += [f"global {element} *restrict {name}", f"int4 {name}_layout"]
+        parameters += [f"float {name}" for name in self._scalars]
+        defines["PARAMETERS"] = ", ".join([*parameters, *self._extra()])
+        return "\n".join(
+            [
+                *(f"#define {name} {value}" for name, value in defines.items()),
+                self._source,
+                *(f"#undef {name}" for name in defines),
+            ]
+        )
+
+    def bind(self, wiring: Wiring) -> Run:
+        kernel, _ = self._with_arguments(wiring)
+        queue, team, out = wiring.queue, wiring.team, wiring.streams[self].buffer
+        if self._grid is None:
+            across, down = team, 1
+        elif team == 1:
+            across, down = 1, self._grid[1]
+        else:
+            across, down = -(-self._grid[0] * self._grid[1] // team) * team, 1
+
+        def run(first: int, count: int) -> None:
+            if self._clear:
+                cl.enqueue_fill_buffer(queue, out, np.int32(0), 0, out.size)
+            kernel.set_arg(0, np.int64(first))
+            cl.enqueue_nd_range_kernel(queue, kernel, (across, down, count), (team, 1, 1))
+
+        return run
+
+    def _extra(self) -> Sequence[str]:
+        """Parameters that a subclass adds at the end."""
+        return ()
+
+    def _with_arguments(self, wiring: Wiring) -> tuple[cl.Kernel, int]:
+        """The kernel with its lasting arguments set, and their number."""
+        arguments: list[object] = [np.int64(0), np.array(self._grid or (0, 0), np.int32)]
+        for stage in [*(tap.stage for tap in self.inputs), self]:
+            arguments += [wiring.streams[stage].buffer, wiring.streams[stage].layout()]
+        arguments += map(np.float32, self._scalars.values())
+        kernel = wiring.kernels[self]
+        for index, argument in enumerate(arguments):
+            kernel.set_arg(index, argument)
+        return kernel, len(arguments)

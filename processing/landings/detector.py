@@ -1,0 +1,151 @@
+"""Frames in, landings out: the pipeline on the device, joined to the decisions on the host."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...acquisition import Batch, Findings, FrameInfo, StrettoError, Tally
+from ..graph import Graph, Source
+from ..opencl import Runtime
+from ..opencl import runtime as best_runtime
+from ..statistics import steadiness
+from .pipeline import most_peaks, pipeline
+from .settings import BLOCK, DELAY, SMALLEST_SIDE, DetectorSettings
+from .timeline import Timeline
+from .tracker import Tracker
+from .validity import OPENING, Validity
+
+_DEFAULTS = DetectorSettings()
+
+
+class Detector:
+    """Finds the landings in one stretch of frames. Its calls block, and are for one thread.
+
+    The findings depend on the frames and their `FrameInfo` alone, never on how they are batched.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        dtype: DTypeLike,
+        settings: DetectorSettings = _DEFAULTS,
+        *,
+        first_id: int = 0,
+        runtime: Runtime | None = None,
+    ) -> None:
+        if min(shape) < SMALLEST_SIDE:
+            raise StrettoError(
+                f"Frames of {shape[1]}×{shape[0]} are too small to find landings in: "
+                f"each side needs {SMALLEST_SIDE} pixels or more."
+            )
+        self._settings, self._shape = settings, shape
+        self._validity = Validity(settings.full_scale, math.prod(shape))
+        self._timeline = Timeline()
+        self._tracker = Tracker(settings, self._timeline, first_id)
+        self._infos: list[FrameInfo] = []  # Of the frames that are not judged yet.
+        self._opening: list[tuple[NDArray[np.float32], NDArray[np.float32]]] = []
+        self._areas = deque[float]()
+        self._frames = self._planned = self._judged = self._steps = 0
+        self._numbers = range(0)
+        self._motion, self._spoiled_by = 0.0, "start"
+        self._ended = False
+        sinks = pipeline(Source(shape, dtype), settings, self._plan, self._on_fit, self._on_peaks)
+        self._graph = Graph(sinks, runtime or best_runtime())
+
+    def feed(self, batch: Batch) -> Findings:
+        """Takes frames, whose pixels are not needed once it returns."""
+        if self._ended:
+            raise StrettoError("This detector has finished. Make a new one for more frames.")
+        if len(batch):
+            first = self._numbers.start if self._frames else batch.infos[0].number
+            self._numbers = range(first, batch.infos[-1].number + 1)
+            self._frames += len(batch)
+            self._infos += batch.infos
+            self._graph.feed(batch)
+        return self._findings()
+
+    def finish(self) -> Findings:
+        """Settles every provisional landing and the last interval."""
+        if not self._ended:
+            self._ended = True
+            self._graph.pad((DELAY + 1) * BLOCK)
+            self._timeline.close()
+            self._tracker.check_polarity(5)
+        return self._findings()
+
+    def close(self) -> None:
+        self._graph.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _plan(self, levels: NDArray[np.float32], motions: NDArray[np.float32]) -> NDArray[np.int32]:
+        steps = range(self._planned, self._planned + len(levels) // BLOCK)
+        self._planned = steps.stop
+        if not self._judged:  # No earlier step has a boundary, so none waits for this.
+            self._opening.append((levels, motions))
+            if steps.stop < OPENING:
+                return np.zeros((len(steps), 2), np.int32)
+            levels, motions = map(np.concatenate, zip(*self._opening, strict=True))
+            self._opening = []
+        infos, self._infos = self._infos[: len(levels)], self._infos[len(levels) :]
+        causes = self._judge(infos, levels, motions)
+        for n in range(len(levels) // BLOCK):
+            cause = causes[n] if n < len(causes) else "end"
+            self._timeline.add(infos[n * BLOCK : (n + 1) * BLOCK], cause)
+        self._judged = steps.stop
+        return np.array([self._timeline.windows(step) for step in steps], np.int32)
+
+    def _judge(
+        self, infos: Sequence[FrameInfo], levels: NDArray[np.float32], motions: NDArray[np.float32]
+    ) -> list[str]:
+        """The causes of the whole blocks. After the end, the rest is padding."""
+        whole = len(infos) // BLOCK * BLOCK
+        if not whole:
+            return []
+        frames = steadiness(levels[:whole], motions[:whole])
+        causes = self._validity.judge(infos[:whole], frames)
+        self._motion, self._spoiled_by = float(frames.shift[-1]), causes[-1]
+        return causes
+
+    def _on_fit(self, sums: NDArray[np.float32]) -> None:
+        rows, columns = self._shape
+        # A landing in the outermost rows still shows in the next ones.
+        pixels_a_bin = rows * columns / ((rows // 2 - 2) * (columns // 2))
+        self._areas.extend(bins * pixels_a_bin for bins in sums[:, 14].tolist())
+
+    def _on_peaks(self, listed: NDArray[np.int32], records: NDArray[np.float32]) -> None:
+        most, taken = most_peaks(self._shape), 0
+        for peaks in listed.tolist():
+            step, area, overflowed = self._steps, self._areas.popleft(), peaks > most
+            self._steps += 1
+            if step >= OPENING - 1:
+                peaks = 0 if overflowed else peaks
+                self._tracker.step(step, records[taken : taken + peaks])
+                self._timeline.finish_step(step, area, overflowed)
+                taken += peaks
+
+    def _findings(self) -> Findings:
+        timeline, tracker, size = self._timeline, self._tracker, self._settings.pixel_size
+        tally = Tally(
+            frames=self._frames,
+            lost=len(self._numbers) - self._frames,
+            valid_frames=timeline.valid_frames,
+            valid_time_s=None if math.isnan(timeline.valid_time) else timeline.valid_time,
+            valid_area_px=timeline.valid_area,
+            valid_area_um2=size and timeline.valid_area * size[0] * size[1],
+            confirmed=tracker.confirmed,
+            withdrawn=dict(tracker.withdrawn),
+            motion_px=self._motion,
+            spoiled_by=self._spoiled_by,
+        )
+        findings = Findings(tally, tracker.landings, tracker.evidence, timeline.intervals)
+        tracker.landings, tracker.evidence, timeline.intervals = [], [], []
+        return findings

@@ -1,0 +1,37 @@
+// For tiles spread evenly over the image: the median of the filtered change, how far each scale
+// strays from it, and the number of usable bins. Only the side opposite to the landings is taken,
+// and by square roots, so that neither a crowd of them nor a dark lobe counts as noise.
+STAGE {
+    const int width = WIDTH(fine);
+    global const float *scale[3] = {AT(fine, ITEM), AT(medium, ITEM), AT(wide, ITEM)};
+    global const float *weights = AT(change, ITEM) + 2 * PLANE(change);
+    global float *records = AT(out, ITEM);
+#define OVER_TILE(at) \
+    for (int k = 0, at = corner; k < 2 * TILE; at += k++ % 2 ? width - 8 : 8)
+    EACH(i, j) {
+        const int corner = j * (HEIGHT(fine) - TILE) / MAX(grid.y - 1, 1) * width
+                           + i * ((int)columns - TILE) / MAX(grid.x - 1, 1);
+        float8 values[2 * TILE], usable = ZERO, low = (float8)1e30f, high = -low;
+        OVER_TILE(at) {
+            const int8 seen = LOAD(weights + at) > 0.0f;
+            const float8 v = LOAD(scale[1] + at);
+            values[k] = seen ? v : (float8)1e30f;
+            usable += seen ? ONE : ZERO, low = MIN(low, v), high = MAX(high, v);
+        }
+        const float count = sum8(usable);
+        float median = 0.5f * (max8(high) - max8(-low)), reach = 0.25f * (max8(high) + max8(-low));
+        for (int halving = 0; halving < 16 && reach > 0.005f; halving++, reach *= 0.5f) {
+            int8 below = 0;
+            UNROLL for (int k = 0; k < 2 * TILE; k++) below -= values[k] < median;
+            median += 2.0f * sum8(convert_float8(below)) < count ? reach : -reach;
+        }
+        float8 strays[3] = {ZERO, ZERO, ZERO};
+        OVER_TILE(at) UNROLL for (int s = 0; s < 3; s++) {
+            const float8 stray = sign * (median - LOAD(scale[s] + at));
+            strays[s] += ROOT(stray > 0.0f & values[k] < 1e30f ? stray : ZERO);
+        }
+        const float4 sums = (float4)(sum8(strays[0]), sum8(strays[1]), sum8(strays[2]), count);
+        vstore8((float8)(sums, count > 0 ? median : 0.0f, 0.0f, 0.0f, 0.0f), j * grid.x + i, records);
+    }
+#undef OVER_TILE
+}

@@ -1,0 +1,94 @@
+"""Which blocks of frames are spoiled, and why: a function of their motion, light and settings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from ...acquisition import FrameInfo
+from ..statistics import Steadiness
+from .settings import BLOCK, WINDOW
+
+_SIGNIFICANT = 6.0  # A move must stand this far above pixel noise, and above the rig's own tremor.
+_LEAST_SHIFT = 0.02  # Pixels. Less is fitted and removed.
+_JUMP = 1.25  # Smaller jumps of brightness are divided out.
+_UNREST = 0.45  # The logarithm of how much more than usual a frame may differ from the last.
+_DIM = 0.15  # Of the brightest that the light has been under these settings.
+_DARK = 0.03  # Of full scale, where that is known.
+_TREMOR_BLOCKS, _UNREST_BLOCKS = 128, 16
+
+OPENING = WINDOW + 1
+"""Blocks that are judged together at the start, to learn what is usual."""
+
+
+class _Usual:
+    """The lower quartile of a quantity over the latest blocks."""
+
+    def __init__(self, blocks: int) -> None:
+        self._blocks = blocks
+        self._past: NDArray[np.float64] | None = None
+
+    def after(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Takes a row of frames for each block, and gives a column."""
+        medians = np.partition(values, BLOCK // 2, axis=1)[:, BLOCK // 2]
+        if self._past is None:
+            self._past = np.resize(medians[:OPENING], self._blocks - 1)
+        known = np.concatenate([self._past, medians])
+        self._past = known[len(medians) :]
+        rank = self._blocks // 4
+        return np.partition(sliding_window_view(known, self._blocks), rank)[:, rank, None]
+
+
+class Validity:
+    """Judges blocks in order. How they are grouped into calls makes no difference."""
+
+    def __init__(self, full_scale: float | None, pixels: int) -> None:
+        self._dark = _DARK * (full_scale or 0)
+        self._unrest_limit = max(_UNREST, 24 / pixels**0.5)  # Small frames are noisier at this.
+        self._tremor, self._unrest = _Usual(_TREMOR_BLOCKS), _Usual(_UNREST_BLOCKS)
+        self._last: FrameInfo | None = None
+        self._last_level: float | None = None
+        self._brightest = 0.0
+
+    def judge(self, infos: Sequence[FrameInfo], frames: Steadiness) -> list[str]:
+        """Each block's cause, or "" if it is clean. The first call takes `OPENING` or more."""
+        level, shift, significance, unrest = (values.reshape(-1, BLOCK) for values in frames)
+        # The quartile of a quiet rig's medians is about 1.
+        tremor = np.maximum(self._tremor.after(significance), 1)
+        moved = (significance > _SIGNIFICANT * tremor) & (shift > _LEAST_SHIFT)
+        upset = unrest > self._unrest.after(unrest) + self._unrest_limit
+        earlier = np.append(self._last_level or frames.level[0], frames.level[:-1])
+        earlier = earlier.reshape(level.shape)
+        jumped = (level > _JUMP * earlier) | (earlier > _JUMP * level)
+        self._last_level = frames.level[-1]
+
+        seen = (flags.any(axis=1).tolist() for flags in (jumped, moved, upset))
+        causes: list[str] = []
+        for n, (least, jump, move, change) in enumerate(
+            zip(level.min(axis=1).tolist(), *seen, strict=True)
+        ):
+            cause = self._known_cause(infos[n * BLOCK : (n + 1) * BLOCK])
+            if cause not in ("", "gap"):
+                self._brightest = 0.0
+            elif least <= max(self._dark, _DIM * self._brightest):
+                cause = "darkness"
+            else:
+                self._brightest = max(self._brightest, least)
+            causes.append(
+                cause
+                or jump * "change of light"
+                or move * "vibration"
+                or change * "change of image"
+            )
+        return causes
+
+    def _known_cause(self, infos: Sequence[FrameInfo]) -> str:
+        last, self._last = self._last, infos[-1]
+        for info in infos:
+            if info.disturbance:
+                return info.disturbance
+        if infos[-1].revision != (last or infos[0]).revision:
+            return "change of exposure"
+        expected = last.number + BLOCK if last else infos[0].number + BLOCK - 1
+        return "" if infos[-1].number == expected else "gap"

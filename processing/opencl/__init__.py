@@ -1,0 +1,6 @@
+"""The OpenCL runtime: which device is used, its compiled programs, and fast uploads."""
+
+from .pinning import Pinned
+from .runtime import Runtime, runtime
+
+__all__ = ["Pinned", "Runtime", "runtime"]

@@ -1,0 +1,101 @@
+"""Picks the OpenCL device, and tries it in a child process first, as a broken runtime aborts."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+import pyopencl as cl
+
+from ...acquisition import StrettoError
+
+_WHEEL = "PoCL 3.0-rc2"  # How the runtime from pip names itself. A system's own is more robust.
+_TRIAL_SECONDS = 120
+_REMEDY = (
+    "Install one: `sudo apt install pocl-opencl-icd` on Debian and Ubuntu, "
+    "`conda install -c conda-forge pocl` elsewhere, or your GPU's driver."
+)
+
+
+def cache_path(device: cl.Device, content: str, suffix: str) -> Path:
+    """Where something that holds for just this device, driver and content is remembered."""
+    identity = (device.platform.version, device.name, device.driver_version, content)
+    folder = os.environ.get("STRETTO_CACHE") or platformdirs.user_cache_dir("stretto")
+    return Path(folder, hashlib.sha256(repr(identity).encode()).hexdigest()[:32] + suffix)
+
+
+def remember(path: Path, content: bytes) -> None:
+    """Stores a cache entry whole or not at all. A read-only home only costs time."""
+    draft = path.with_suffix(f".{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError:
+        pass
+
+
+def describe(device: cl.Device) -> str:
+    kind = "GPU" if device.type & cl.device_type.GPU else "CPU"
+    version = " ".join(device.platform.version.split()[2:4]).strip("()")
+    return f"{device.name.strip()} ({kind}, {version or device.platform.name})"
+
+
+def choose(wanted: str = "") -> cl.Device:
+    """The best working device whose description holds `wanted`."""
+    listed = _listed()
+    # Oclgrind is a debugger, a thousand times slower, so it must be asked for by name.
+    offered = [
+        (place, device)
+        for place, device in listed.items()
+        if wanted.lower() in describe(device).lower()
+        and ("oclgrind" in wanted.lower()) == ("Oclgrind" in device.name)
+    ]
+    if wanted and listed and not offered:
+        names = "; ".join(map(describe, listed.values()))
+        raise StrettoError(f"No OpenCL device matches {wanted!r}. This machine has: {names}.")
+    failures = ""
+    for place, device in sorted(offered, key=lambda entry: _rank(entry[1])):
+        failure = _trial(place, device)
+        if not failure:
+            return device
+        failures += f"{describe(device)} failed a trial: {failure}. "
+    raise StrettoError(f"No working OpenCL runtime was found. {failures}{_REMEDY}")
+
+
+def _listed() -> dict[tuple[int, int], cl.Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # How the loader says that there are none.
+        return {}
+    return {
+        (p, d): device
+        for p, platform in enumerate(platforms)
+        for d, device in enumerate(platform.get_devices())
+    }
+
+
+def _rank(device: cl.Device) -> tuple[bool, bool, int]:
+    is_gpu = bool(device.type & cl.device_type.GPU)
+    return not is_gpu, _WHEEL in device.platform.version, -device.global_mem_size * is_gpu
+
+
+def _trial(place: tuple[int, int], device: cl.Device) -> str:
+    """Says what went wrong, if anything. Only success is remembered, so a repair takes effect."""
+    passed = cache_path(device, "trial", ".ok")
+    if passed.exists():
+        return ""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("trial.py")), *map(str, place)]
+    try:
+        child = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"no answer in {_TRIAL_SECONDS} s"
+    if child.returncode:
+        lines = child.stderr.strip().splitlines() or [f"exit status {child.returncode}"]
+        return next((line for line in lines if "error:" in line), lines[-1]).strip(" .")
+    remember(passed, b"")
+    return ""

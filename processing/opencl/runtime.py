@@ -1,0 +1,58 @@
+"""A device with its context and compiled programs."""
+
+import contextlib
+import functools
+import os
+import threading
+import warnings
+
+import pyopencl as cl
+
+from .choice import cache_path, choose, describe, remember
+
+_OPTIONS = ["-cl-denorms-are-zero", "-w"]
+
+
+class Runtime:
+    """One OpenCL device. Any thread may use it; each graph has its own queues."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.name = describe(device)
+        self.context = cl.Context([device])
+        self.is_cpu = device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
+        self._programs: dict[str, cl.Program] = {}
+        self._building = threading.Lock()
+
+    def program(self, source: str) -> cl.Program:
+        """Compiles each source once for each machine, and loads it once for each process."""
+        with self._building, warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            if source not in self._programs:
+                self._programs[source] = self._build(source)
+            return self._programs[source]
+
+    def _build(self, source: str) -> cl.Program:
+        path = cache_path(self.device, source + repr(_OPTIONS), ".bin")
+        with contextlib.suppress(OSError, cl.Error):
+            return cl.Program(self.context, [self.device], [path.read_bytes()]).build(_OPTIONS)
+        program = cl.Program(self.context, source).build(_OPTIONS, cache_dir=False)
+        remember(path, program.get_info(cl.program_info.BINARIES)[0])
+        return program
+
+
+def runtime(device: str | None = None) -> Runtime:
+    """The best working device whose name holds `device`, by default `$STRETTO_DEVICE`.
+
+    A GPU comes first, then the system's CPU runtime, then the one that pip installed.
+    """
+    with _choosing:
+        return _runtime(os.environ.get("STRETTO_DEVICE", "") if device is None else device)
+
+
+_choosing = threading.Lock()
+
+
+@functools.cache
+def _runtime(wanted: str) -> Runtime:
+    return Runtime(choose(wanted))

@@ -1,0 +1,81 @@
+"""How bright frames are, for tuning the exposure."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...acquisition import Batch
+from ..graph import Graph, Host, Kernel, Source, source_beside
+from ..opencl import Runtime
+from ..opencl import runtime as best_runtime
+
+_LEVELS = 4096
+_SAMPLES = 32_768
+_SPECKS = 0.02  # This share of the field may be overexposed without counting as its bright parts.
+_SATURATED = 0.998
+
+
+class FrameStatistics(NamedTuple):
+    """Levels are fractions of full scale."""
+
+    mean: float
+    bright: float
+    """The level that all but the brightest 2 % of the pixels stay under."""
+    saturated: float
+    """The share of pixels at full scale."""
+
+
+class Meter:
+    """Takes the histogram of an even sample of each frame's pixels."""
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        dtype: DTypeLike,
+        full_scale: float,
+        runtime: Runtime | None = None,
+    ) -> None:
+        stride = max(math.prod(shape) // _SAMPLES, 1)
+        while math.gcd(stride, shape[1]) > 1:  # Otherwise some columns would never be seen.
+            stride += 1
+        histogram = Kernel(
+            "histogram",
+            source_beside(__file__, "histogram"),
+            {"frames": Source(shape, dtype)},
+            (_LEVELS,),
+            np.int32,
+            defines={"LEVELS": _LEVELS},
+            scalars={"full_scale": full_scale, "stride": stride},
+            team=True,
+            halo=None,
+        )
+        self._results: list[FrameStatistics] = []
+        sink = Host("statistics", self._summarise, [histogram])
+        self._graph = Graph([sink], runtime or best_runtime(), chunk=1)
+        self._graph.pad(1)  # Some runtimes finish compiling at the first launch.
+
+    def measure(self, batch: Batch) -> list[FrameStatistics]:
+        self._results = []
+        self._graph.feed(batch)
+        self._graph.drain()
+        return self._results
+
+    def close(self) -> None:
+        self._graph.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _summarise(self, histograms: NDArray[np.int32]) -> None:
+        levels = np.linspace(0, 1, _LEVELS)
+        for shares in histograms / histograms.sum(axis=1, keepdims=True):
+            bright = levels[np.searchsorted(np.cumsum(shares), 1 - _SPECKS)]
+            saturated = shares[levels >= _SATURATED].sum()
+            self._results.append(
+                FrameStatistics(float(shares @ levels), float(bright), float(saturated))
+            )
