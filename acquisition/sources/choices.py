@@ -33,6 +33,7 @@ class Choices:
         self._given = {option: value for option, value in given.items() if value is not None}
         self._used: set[str] = set()
         self.notes: list[str] = []
+        self.wants_all = given.get("dataset") == "all"
 
     def take(self, option: str) -> int | str | None:
         self._used.add(option)
@@ -54,7 +55,7 @@ class Choices:
 
     def pick_or_all(self, labels: Sequence[str]) -> slice:
         """Picks among data sets that may also be the parts of one recording."""
-        if len(labels) == 1 or self.take("dataset") == "all":
+        if len(labels) == 1 or self.wants_all:
             return slice(None)
         index = self.pick("dataset", labels, hint=", or read them as one movie with --dataset all")
         return slice(index, index + 1)

@@ -191,9 +191,9 @@ def _calibrate(stack: Stack, data: Any, axes: tuple[int | None, int, int]) -> No
 
     def scale(axis: int | None) -> tuple[NDArray[np.float64], str]:
         item = group.get(names[axis]) if axis is not None and len(names) == data.ndim else None
-        if isinstance(item, h5py.Dataset) and item.shape == (data.shape[axis],):
-            if item.dtype.kind in "uif" and item.id.get_storage_size():
-                return item[()].astype(np.float64), _text(item.attrs.get("units", ""))
+        fits = isinstance(item, h5py.Dataset) and item.shape == (data.shape[axis],)
+        if item and fits and item.dtype.kind in "uif" and item.id.get_storage_size():
+            return item[()].astype(np.float64), _text(item.attrs.get("units", ""))
         return np.zeros(0), ""
 
     def pitch(axis: int) -> float:

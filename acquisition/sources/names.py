@@ -4,52 +4,42 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from natsort import natsorted, ns
+from natsort import natsorted
 
 from .choices import Choices, listing
-from .faults import Refusal
 
 # A clock time counts as one number, or its minutes and seconds would pass for two axes.
-_NUMBER = re.compile(r"((?<!\d)[012]\d[-_.:][0-5]\d[-_.:][0-5]\d(?:\.\d+)?(?!\d)|\d+)")
-_AXES = {
-    "position": re.compile(r"(?<![a-z])(p|pos|position|s|xy|site)[-_ ]?$"),
-    "channel": re.compile(r"(?<![a-z])(c|ch|chan|channel|w|cam|camera)[-_ ]?$"),
-    "plane": re.compile(r"(?<![a-z])(z|plane)[-_ ]?$"),
-}
+_CLOCK = "|".join(rf"[012]\d{c}[0-5]\d{c}[0-5]\d(?!{c}\d\d\D)" for c in ("-", "_", ":", r"\."))
+_NUMBER = re.compile(rf"((?:{_CLOCK})(?:\.\d+)?(?!\d)|\d+)")
+_AXIS = re.compile(
+    r"(?<![a-z])(?:(?P<position>p|pos|position|s|xy|site)|(?P<plane>z|plane)"
+    r"|(?P<channel>c|ch|chan|channel|w|cam|camera))[-_ ]?$"
+)
 
 _Fields = dict[str, list[str]]
 """Each name in pieces: text at the even places, and numbers at the odd ones."""
 
 
 def pick_series(names: list[str], choices: Choices) -> list[str]:
+    names = natsorted(names, key=_respell)
     fields = {name: _NUMBER.split(_respell(name)) for name in names}
     groups: dict[str, list[str]] = {}
-    for name in natsorted(names, key=_respell, alg=ns.INT):
+    for name in names:
         groups.setdefault("*".join(fields[name][::2]), []).append(name)
 
     numbered = [group for group in groups.values() if len(group) > 1]
     strays = [group[0] for group in groups.values() if len(group) == 1]
-    if len(strays) >= sum(map(len, numbered)):  # These names follow no pattern.
-        return natsorted(names, key=_respell, alg=ns.INT)
+    if choices.wants_all or 2 * len(strays) >= len(names):  # Or the names follow no pattern.
+        return names
     if strays:
         choices.notes.append(f"left out {listing(strays)}, named unlike the frames")
 
-    series = _pick(numbered, choices)
-    if len(numbered) > 1 and choices.take("dataset") == "all":
-        return series
-    for option, label in _AXES.items():
-        for place in _varying(series, fields):
-            values = list(dict.fromkeys(fields[name][place] for name in series))
-            # A number that never repeats counts frames, whatever letter stands before it.
-            if label.search(fields[series[0]][place - 1]) and len(values) < len(series):
-                word = re.sub(r"^.*[^a-z](?=[a-z])", "", fields[series[0]][place - 1])
-                value = values[choices.pick(option, [word + value for value in values])]
-                series = [name for name in series if fields[name][place] == value]
-                break
-    if len(numbered) == 1 or len(_split_grid(series, fields)) == 1:
-        series = _pick(_split_grid(series, fields), choices)
-    else:
-        raise Refusal("holds several series within the one picked. Move each to its own folder.")
+    series = _pick([part for group in numbered for part in _split_grid(group, fields)], choices)
+    for place in _varying(series, fields):
+        values = list(dict.fromkeys(fields[name][place] for name in series))
+        if (axis := _axis(series, place, fields)) and len(values) > 1:
+            value = values[choices.pick(str(axis.lastgroup), [axis[0] + value for value in values])]
+            series = [name for name in series if fields[name][place] == value]
     _note_holes(series, fields, choices)
     return series
 
@@ -64,21 +54,27 @@ def _varying(series: list[str], fields: _Fields) -> list[int]:
     return [i for i in places if any(fields[name][i] != first[i] for name in series)]
 
 
+def _axis(series: list[str], place: int, fields: _Fields) -> re.Match[str] | None:
+    """The word that makes a number a position, channel or plane. One that never repeats counts
+    frames, whatever stands before it."""
+    repeats = len({fields[name][place] for name in series}) < len(series)
+    return _AXIS.search(fields[series[0]][place - 1]) if repeats else None
+
+
 def _pick(groups: list[list[str]], choices: Choices) -> list[str]:
-    labels = [f"{group[0]} to {group[-1]}" for group in groups]
-    picked = [name for group in groups[choices.pick_or_all(labels)] for name in group]
-    return natsorted(picked, key=_respell, alg=ns.INT) if len(groups) > 1 else picked
+    return groups[choices.pick_or_all([f"{group[0]} to {group[-1]}" for group in groups])][0]
 
 
 def _split_grid(series: list[str], fields: _Fields) -> list[list[str]]:
     """Splits names like 0001_1, 0001_2, 0002_1, whose numbers come in nearly every combination."""
-    counts = {i: len({fields[name][i] for name in series}) for i in _varying(series, fields)}
-    if len(counts) < 2:
+    places = [i for i in _varying(series, fields) if not _axis(series, i, fields)]
+    if len(places) < 2:
         return [series]
+    counts = {i: len({fields[name][i] for name in series}) for i in places}
     time = max(counts, key=counts.__getitem__)
     groups: dict[tuple[str, ...], list[str]] = {}
     for name in series:
-        groups.setdefault(tuple(fields[name][i] for i in counts if i != time), []).append(name)
+        groups.setdefault(tuple(fields[name][i] for i in places if i != time), []).append(name)
     return list(groups.values()) if len(series) >= 0.75 * len(groups) * counts[time] else [series]
 
 

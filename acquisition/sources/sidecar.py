@@ -37,9 +37,8 @@ def pixel_type(name: str, byte_order: str) -> np.dtype[Any]:
             f"cannot be read as {name!r}. Types are written like uint8, uint16, float32, "
             "or >uint16 for big-endian."
         )
-    return np.dtype(name.lstrip("<>")).newbyteorder(
-        "<" if name[0] == "<" else ">" if name[0] == ">" or byte_order == ">" else "<"
-    )
+    big = name[0] == ">" or (name[0] != "<" and byte_order == ">")
+    return np.dtype(name.lstrip("<>")).newbyteorder(">" if big else "<")
 
 
 def read_sidecar(path: Path) -> Sidecar:

@@ -1,6 +1,7 @@
 """Lengths and times as files state them. pint would take longer to load than a movie to read."""
 
 import math
+import re
 
 _MICROMETRES = {
     **dict.fromkeys(("µm", "μm", "um", "\\u00b5m", "micron", "micrometer", "micrometre"), 1.0),
@@ -21,17 +22,11 @@ _SECONDS = {
 
 
 def _convert(value: str | float | None, unit: str, factors: dict[str, float]) -> float:
-    unit = unit.strip().lower()
+    unit = re.sub(r"(?<=[a-z]{3})s$", "", unit.strip().lower())  # "microns", but not "ms"
     try:
-        return (
-            float("nan" if value is None else value) * factors[unit[:-1] if _plural(unit) else unit]
-        )
+        return math.nan if value is None else float(value) * factors[unit]
     except (KeyError, ValueError):
         return math.nan
-
-
-def _plural(unit: str) -> bool:
-    return len(unit) > 3 and unit.isalpha() and unit.endswith("s")
 
 
 def micrometres(value: str | float | None, unit: str) -> float:

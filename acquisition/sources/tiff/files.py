@@ -1,20 +1,17 @@
 """Tells a TIFF's flavour, and finds the other files that belong with it."""
 
 from contextlib import suppress
-from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..choices import Choices
 from ..faults import Refusal
 from ..stack import Stack
-from .pages import DESCRIPTION, Coding, Pages, Torn
+from .pages import MICROMANAGER, Coding, Pages, Torn
 from .single import open_single
 
 if TYPE_CHECKING:
     from .ome import Ome
-
-_MICROMANAGER = 51123
 
 
 def open_tiff(path: Path, choices: Choices) -> Stack:
@@ -32,7 +29,7 @@ class TiffSet:
     def open(self, name: str, choices: Choices) -> Stack:
         """The movie that a file holds, or is a part of."""
         pages = self._pages(name)
-        if _MICROMANAGER in pages.tags:
+        if MICROMANAGER in pages.tags:
             from .micromanager import parts_of
 
             names = [path.name for path in self._folder.iterdir()]
@@ -50,12 +47,12 @@ class TiffSet:
         """The movie of all these files, if their own metadata makes them one set."""
         try:
             pages = self._pages(names[0])
-            ome = None if _MICROMANAGER in pages.tags else self._ome(pages)
+            ome = None if MICROMANAGER in pages.tags else self._ome(pages)
         except Refusal:
             return None  # Opened as a frame, it fails under its own name.
         if ome and ome.files >= set(names):
             return ome.open(self._walk, choices)
-        if _MICROMANAGER in pages.tags:
+        if MICROMANAGER in pages.tags:
             from natsort import natsorted
 
             from .micromanager import acquisition_of
@@ -77,9 +74,7 @@ class TiffSet:
         return self._walked[name]
 
     def _ome(self, pages: Pages) -> "Ome | None":
-        with FileIO(pages.path) as file:
-            text = pages.text(file, pages.tags, DESCRIPTION).strip()
-        if not text.endswith(b"OME>"):
+        if not pages.description().endswith(b"OME>"):
             return None
         from .ome import Ome
 

@@ -16,10 +16,9 @@ import tifffile
 from ..choices import Choices
 from ..faults import Refusal
 from ..stack import Stack
-from .pages import Pages, Tags
+from .pages import MICROMANAGER, Pages, Tags
 from .scattered import Place, gather
 
-RECORD = 51123
 _PART = re.compile(r"(.*_(?:MMStack(?:_.+?)??|NDTiffStack))(?:_(\d+))?(?:\.ome)?\.tiff?", re.I)
 _LETTERS = {"time": "T", "channel": "C", "z": "Z"}
 
@@ -44,7 +43,7 @@ _decode = msgspec.json.Decoder(_Record, strict=False).decode
 
 class _Plane(NamedTuple):
     place: Place
-    index: tuple[Any, ...]
+    at: tuple[Any, ...]
     """Time, position, channel and plane."""
     record: _Record
 
@@ -68,9 +67,9 @@ def open_micromanager(files: list[Pages], choices: Choices) -> Stack:
     planes = [plane for pages in files for plane in _planes(pages, index.get(pages.path.name, []))]
     if not planes:
         raise Refusal("is cut short before the end of its first frame.")
-    values = [list(dict.fromkeys(plane.index[axis] for plane in planes)) for axis in range(4)]
+    values = [list(dict.fromkeys(plane.at[axis] for plane in planes)) for axis in range(4)]
     values = [sorted(axis) if isinstance(axis[0], int) else axis for axis in values]
-    positions = {plane.index[1]: plane.record.position_name for plane in planes}
+    positions = {plane.at[1]: plane.record.position_name for plane in planes}
     labels = {
         "R": [positions[value] or ", ".join(map(str, value)) for value in values[1]],
         "C": [value if isinstance(value, str) else "" for value in values[2]],
@@ -79,13 +78,13 @@ def open_micromanager(files: list[Pages], choices: Choices) -> Stack:
     start, along = choices.locate("TRCZS", (*map(len, values), samples), labels)
     fixed = [(axis, values[axis][start[axis]]) for axis in range(4) if axis != along]
     order = {value: number for number, value in enumerate(values[along or 0])}
-    picked = [plane for plane in planes if all(plane.index[axis] == at for axis, at in fixed)]
-    picked.sort(key=lambda plane: order[plane.index[along or 0]])
+    picked = [plane for plane in planes if all(plane.at[axis] == value for axis, value in fixed)]
+    picked.sort(key=lambda plane: order[plane.at[along or 0]])
 
     stack = gather(dict(enumerate(plane.place for plane in picked)), 0, start[-1])
     stack.cut = any(pages.cut for pages in files)
     stack.damaged = any(pages.damaged for pages in files)
-    ticks = [plane.index[along or 0] for plane in picked]
+    ticks = [plane.at[along or 0] for plane in picked]
     if isinstance(ticks[0], int) and (lacking := ticks[-1] - ticks[0] + 1 - len(ticks)) > 0:
         stack.notes.append(f"lacks {lacking} frames between its first and its last")
     first = picked[0].record
@@ -101,7 +100,7 @@ def _planes(pages: Pages, listed: list[_Axes]) -> list[_Plane]:
 
     def visit(file: FileIO, tags: Tags) -> None:
         page = len(pages.offsets)
-        if not (text := pages.text(file, tags, RECORD)):
+        if not (text := pages.text(file, tags, MICROMANAGER)):
             pages.cut = True  # The record follows the pixels, and nothing else places them.
             return
         record = _decode(text.decode(errors="replace"))

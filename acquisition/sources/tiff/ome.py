@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from io import FileIO
 from pathlib import PureWindowsPath
 from xml.etree.ElementTree import Element, fromstring
 
@@ -10,7 +9,7 @@ from ..choices import Choices
 from ..faults import Refusal
 from ..stack import Stack
 from ..units import micrometres, seconds
-from .pages import DESCRIPTION, Pages
+from .pages import Pages
 from .scattered import Place, gather
 
 
@@ -45,7 +44,13 @@ class Ome:
                 raise Refusal(f"is one of a set that is described in {name}, which is missing.")
             companion = name.lower().endswith(".ome")
             root = fromstring(path.read_bytes()) if companion else _parse(sibling(name))
-        return None if root is None or root.find("{*}Image/{*}Pixels") is None else cls(root, name)
+        if root is None or not (images := root.findall("{*}Image/{*}Pixels")):
+            return None
+        # tifffile makes an image of each page that is written alone.
+        flat = all(pixels.get(f"Size{axis}") == "1" for pixels in images for axis in "TZC")
+        if flat and len(images) > 1 and not pages.single and root.find("*/{*}StageLabel") is None:
+            return None
+        return cls(root, name)
 
     def open(self, walked: Callable[[str], Pages | None], choices: Choices) -> Stack:
         image = self._images[choices.pick("position", [_label(image) for image in self._images])]
@@ -103,8 +108,7 @@ class Ome:
 
 
 def _parse(pages: Pages) -> Element | None:
-    with FileIO(pages.path) as file:
-        text = pages.text(file, pages.tags, DESCRIPTION).strip()
+    text = pages.description()
     return fromstring(text) if text.endswith(b"OME>") else None
 
 

@@ -8,6 +8,7 @@ import math
 import os
 import struct
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from io import FileIO
 from pathlib import Path
@@ -23,7 +24,7 @@ from ..stack import Stack, check_size, read_into
 Tags = dict[int, tuple[int, int, bytes]]
 """A directory: each tag's type, count, and its value or the value's offset."""
 
-DESCRIPTION = 270
+DESCRIPTION, MICROMANAGER = 270, 51123
 _SUBFILE, _WIDTH, _STRIPS, _STRIP_BYTES, _TILES, _TILE_BYTES = 254, 256, 273, 279, 324, 325
 _JPEG_TABLES = 347
 _CODING_TAGS = (256, 257, 258, 259, 262, 266, 277, 278, 284, 317, 322, 323, 339, _JPEG_TABLES)
@@ -128,6 +129,10 @@ class Pages:
         except Torn:
             return b""
 
+    def description(self) -> bytes:
+        with FileIO(self.path) as file:
+            return self.text(file, self.tags, DESCRIPTION).strip()
+
     def numbers(self, file: FileIO, code: int) -> tuple[int, ...]:
         """A tag of the first page; empty where it is absent or was cut off."""
         try:
@@ -223,7 +228,7 @@ class Pages:
         self.cut, self.damaged = whole < promised, False
 
     def coding(self, page: int) -> Coding:
-        return next(coding for first, coding in reversed(self.kinds) if first <= page)
+        return self.kinds[bisect_right(self.kinds, page, key=lambda kind: kind[0]) - 1][1]
 
     def stack(self, pages: Sequence[int], sample: int, coding: Coding) -> Stack:
         """The frames in `pages`, which must all be of one kind."""
@@ -261,9 +266,9 @@ class Pages:
         starts, sizes = self._segments(file, tags)
         if len(starts) < coding.segments or not (all(starts) and all(sizes)):
             raise Refusal("is damaged: part of it was never written.")
-        if max(map(sum, zip(starts, sizes, strict=True))) > self.size:
-            raise Refusal("lies past the end of the file.")
         ends = [start + size for start, size in zip(starts, sizes, strict=True)]
+        if max(ends) > self.size:
+            raise Refusal("lies past the end of the file.")
         if coding.plain and list(starts[1:]) == ends[:-1] and sum(sizes) >= coding.size:
             self._read_plain(file, starts[0], coding, sample, frame)
             return

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from array import array
 from dataclasses import dataclass
 from functools import lru_cache
@@ -37,7 +38,7 @@ class _Block:
 def open_single(pages: Pages, choices: Choices) -> Stack:
     with FileIO(pages.path) as file:
         description = pages.text(file, pages.tags, DESCRIPTION)
-        scanimage = pages.text(file, pages.tags, _SOFTWARE).startswith(b"SI.")
+        software = pages.text(file, pages.tags, _SOFTWARE)
         imagej: dict[str, str] = {}
         if description.startswith((b"ImageJ=", b"SCIFIO=")):
             imagej = dict(re.findall(r"(?m)^(\w+)=(.*?)\r?$", description.decode(errors="replace")))
@@ -58,14 +59,17 @@ def open_single(pages: Pages, choices: Choices) -> Stack:
     trusted = False
     if imagej:
         blocks = [_imagej_block(imagej, len(pages.offsets), pages.kinds[0][1].samples)]
-    elif scanimage or pages.tags.keys() & _MAKERS_TAGS:
+    elif software.startswith(b"SI.") or pages.tags.keys() & _MAKERS_TAGS:
         with tifffile.TiffFile(pages.path) as tiff:
             series = tiff.series[0]
             blocks = [_above_pages(0, (series.axes, series.shape), series.keyframe.size)]
             trusted = series.dataoffset is not None
     last = blocks[-1] if blocks else None
-    pages.add_block(last.first if last else 0, last and math.prod(last.sizes), trusted=trusted)
-    if DESCRIPTION in pages.tags and not description and pages.size < _description_end(pages):
+    promised = last and math.prod(last.sizes)
+    if software == b"tifffile.py" and pages.single and promised in (None, 1) and _unclosed(pages):
+        blocks, promised = [], sys.maxsize
+    pages.add_block(last.first if last else 0, promised, trusted=trusted)
+    if pages.cut and DESCRIPTION in pages.tags and not description:
         choices.notes.append("has lost its description, so its pages are read as one channel")
 
     stack = _pick_blocks(pages, blocks, choices) if blocks else _pick_kind(pages, choices)
@@ -74,8 +78,10 @@ def open_single(pages: Pages, choices: Choices) -> Stack:
     return stack
 
 
-def _description_end(pages: Pages) -> float:
-    return math.inf if pages.tags[DESCRIPTION][1] > 8 and pages.cut else 0
+def _unclosed(pages: Pages) -> bool:
+    """Whether pixels follow the only page. tifffile counts contiguous frames only as it closes."""
+    values = sum(count for _, count, _ in pages.tags.values())
+    return pages.size > 2 * pages.coding(0).size + 8 * values + 1024
 
 
 @lru_cache(4)
@@ -172,8 +178,8 @@ def _pick_kind(pages: Pages, choices: Choices) -> Stack:
 
 
 def _pixel_size(pages: Pages, file: FileIO, imagej: dict[str, str]) -> tuple[float, float]:
-    code = pages.numbers(file, _RESOLUTION_UNIT)
-    unit = imagej.get("unit") or {(2,): "inch", (3,): "cm"}.get(code, "")
+    code, *_ = pages.numbers(file, _RESOLUTION_UNIT) or (0,)
+    unit = imagej.get("unit") or {2: "inch", 3: "cm"}.get(code, "")
 
     def side(tag: int, unit: str) -> float:
         ratio = pages.numbers(file, tag)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-
+import tifffile
 from stretto.acquisition import StrettoError
 from stretto.acquisition.sources import open_movie
 
@@ -17,12 +17,7 @@ def formats(shared):
     return shared / "data" / "formats"
 
 
-def read(path, **options):
-    with open_movie(path, **options) as movie:
-        return np.array(list(movie))
-
-
-def test_every_entry_reads_as_expected(formats):
+def test_every_entry_reads_as_expected(formats, read):
     for name, expected in json.loads((formats / "expected.json").read_text()).items():
         axes = expected.get("axes", "")
         several = next((axis for axis in "CSR" if axis in axes), None)
@@ -46,14 +41,12 @@ def test_every_entry_reads_as_expected(formats):
     ("name", "option"),
     [(MMSTACK, "position"), (NDTIFF, "channel"), ("imagej_hyperstack.tif", "channel")],
 )
-def test_a_pick_gives_the_frames_that_tifffile_puts_there(formats, name, option):
-    import tifffile
-
+def test_a_pick_gives_the_frames_that_tifffile_puts_there(formats, read, name, option):
     assert (read(formats / name, **{option: 1}) == tifffile.imread(formats / name)[:, 1]).all()
 
 
 @pytest.mark.parametrize("name", ["ome_multifile", "ome_multifile/multifile-Z3.ome.tiff"])
-def test_an_ome_set_opens_from_its_folder_or_any_file(formats, name):
+def test_an_ome_set_opens_from_its_folder_or_any_file(formats, read, name):
     assert (read(formats / name) == read(formats / "ome_multifile/multifile-Z1.ome.tiff")).all()
 
 
@@ -85,7 +78,7 @@ def test_only_stated_calibration_is_taken(formats, name, options, interval, pixe
         assert not movie.notes
 
 
-def test_a_crashed_micromanager_stack_keeps_its_positions_apart(formats, tmp_path):
+def test_a_crashed_micromanager_stack_keeps_its_positions_apart(formats, read, tmp_path):
     (cut := tmp_path / MMSTACK).write_bytes((formats / MMSTACK).read_bytes()[:2_400_000])
     with open_movie(cut, position=1) as movie:
         assert movie.notes == ["cut short after 5 frames"]
