@@ -1,6 +1,7 @@
 # pyright: reportUnknownMemberType=false
 """The picture of a run: where particles landed, and when."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -93,11 +94,19 @@ def _draw_field(axes: Axes, counting: Counting, landings: NDArray[Any]) -> None:
             axes.scatter(these["x"], these["y"], label=f"{state} ({len(these):,})", **options)
     axes.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", anchor="N")
     axes.set(xlabel="x (pixels)", ylabel="y (pixels)")
-    _head(
-        axes,
-        "Landing map" if len(frames) else "Landing map (no frames recorded)",
-        markerscale=(46 / size) ** 0.5,
-    )
+    title = "Landing map" if len(frames) else "Landing map (no frames recorded)"
+    axes.set_title(title, loc="left", size=11, weight="bold", color=_INK)
+    if axes.collections:
+        axes.figure.legend(
+            *axes.get_legend_handles_labels(),
+            loc="upper right",
+            ncols=2,
+            frameon=False,
+            fontsize=10,
+            borderaxespad=1.2,
+            handletextpad=0.1,
+            markerscale=(46 / size) ** 0.5,
+        )
 
 
 def _draw_course(
@@ -121,12 +130,13 @@ def _draw_course(
         axes.step(steps, counts, where="post", color=_LINE, linewidth=1.8, zorder=3)
         for start, stop, cause in zip(starts, stops, spoiled["cause"], strict=True):
             spans.setdefault(cause, []).append((start, stop - start))
-    for index, (cause, ranges) in enumerate(spans.items()):
+    shades = itertools.cycle(_SHADES)
+    for cause, ranges in spans.items():
         axes.broken_barh(
             ranges,
             (0, 1),
             transform=axes.get_xaxis_transform(),
-            color=_SHADES[index % len(_SHADES)],
+            color=_MUTED if cause in ("start", "end") else next(shades),
             alpha=0.22,
             linewidth=0.5,
             label=cause.replace("$", r"\$"),
@@ -148,19 +158,4 @@ def _draw_course(
             title_fontsize=9,
             edgecolor="#e4e7eb",
             framealpha=0.92,
-        )
-
-
-def _head(axes: Axes, title: str, markerscale: float) -> None:
-    axes.set_title(title, loc="left", size=11, weight="bold", color=_INK)
-    if axes.collections:
-        axes.legend(
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=2,
-            frameon=False,
-            fontsize=9,
-            borderaxespad=0,
-            handletextpad=0.1,
-            markerscale=markerscale,
         )

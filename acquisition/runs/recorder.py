@@ -123,7 +123,7 @@ class CountingWriter:
         except OSError as error:
             self._report(
                 f"Recording to {self._stack.path(writer.pages).parent} stopped after "
-                f"{writer.pages:,} frames: {error.strerror or error}. Landings are still kept."
+                f"{writer.pages:,} frames: {error.strerror or error}."
             )
             with contextlib.suppress(OSError):
                 writer.close()
