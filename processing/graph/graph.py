@@ -42,6 +42,7 @@ class Graph:
         self._streams = allocate(self._queue, order, self.chunk)
         wiring = Wiring(self._queue, self._streams, _compile(order, runtime, team), team)
         self._steps = [(stage.bind(wiring), stage.period) for stage in order[1:]]
+        self._queue.finish()
         self._arrived = self._done = 0
         self._copies: list[cl.Event] = []
 

@@ -85,6 +85,7 @@ class Kernel(Stage):
             kernel.set_arg(0, np.int64(first))
             cl.enqueue_nd_range_kernel(queue, kernel, (across, down, count), (team, 1, 1))
 
+        run(0, 1)  # Some runtimes finish compiling at the first launch, when frames would wait.
         return run
 
     def _extra(self) -> Sequence[str]:

@@ -47,9 +47,23 @@ INLINE float16 team_sum(float16 value, local float16 *scratch) {
 #define LANE ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
 #define ZERO ((float8)0.0f)
 #define ONE ((float8)1.0f)
+
+// Eight floats or pixels at any place in a stream.
+#if TEAM == 1 && defined(__clang__)
+// Some CPU runtimes make a function call of every vload8, which takes three times as long in all.
+#define LOOSE(type)                                                        \
+    typedef type##8 __attribute__((aligned(1))) loose_##type;              \
+    INLINE __attribute__((overloadable)) type##8 eight(global const type *p) { \
+        return *(global const loose_##type *)p;                            \
+    }
+LOOSE(char) LOOSE(uchar) LOOSE(short) LOOSE(ushort) LOOSE(int) LOOSE(uint) LOOSE(float)
+#define LOAD(p) eight(p)
+#define STORE(v, p) (*(global loose_float *)(p) = (v))
+#else
 #define LOAD(p) vload8(0, p)
 #define STORE(v, p) vstore8(v, 0, p)
-#define PIXELS(p) finite(convert_float8(vload8(0, p)), sizeof(*(p)) == 4)
+#endif
+#define PIXELS(p) finite(convert_float8(LOAD(p)), sizeof(*(p)) == 4)
 
 // Pixels that are no numbers read as dead.
 INLINE float8 finite(float8 v, bool doubtful) { return doubtful ? (fabs(v) < 1e30f ? v : ZERO) : v; }

@@ -80,4 +80,5 @@ class Sparse(Kernel):
                 launch(first, counts, records)
             self._function(listed, records)
 
+        launch(0, np.ones(1, np.int32), np.empty((1, self._size), np.float32))  # As in Kernel.
         return run

@@ -5,7 +5,13 @@
 #define SPAN (2 * WINDOW * BLOCK)
 #define MEAN(from, to) ((sums[to] - sums[from]) / MAX((to) - (from), 1))
 
-INLINE float8 bell(float8 u) { return native_exp(-0.5f * MIN(u * u, 60.0f * ONE)); }
+// exp(-u²/2) to within 0.1 % of its peak, at a fraction of the cost.
+INLINE float8 bell(float8 u) {
+    const float8 x = MIN(u * u * (1.0f / 32.0f), 2.0f * ONE);
+    float8 y = 1.0f / (1.0f + x * (1.0f + x * (0.5f + x * (1.0f / 6.0f))));
+    UNROLL for (int k = 0; k < 4; k++) y *= y;
+    return y;
+}
 
 // The frame that best splits the trace in two levels, from `low` to `high`.
 INLINE int best_split(local const float *sums, int count, int low, int high, float way) {
@@ -36,8 +42,8 @@ INLINE bool is_step(local const float *sums, int count, int split, float way, fl
 }
 
 STAGE {
-    local float gains[SPAN], trace[SPAN], sums[SPAN + 1], changes[SIDE * SIDE];
-    local float8 weights[VECTORS];
+    local float gains[SPAN], trace[SPAN], sums[SPAN + 1];
+    local float8 weights[VECTORS], changes[VECTORS];
     local float16 scratch[TEAM];
     const int4 entry = ENTRY;
     const int final = entry.z % 2, width = WIDTH(frames);
@@ -96,7 +102,7 @@ STAGE {
     }
     SHARE(v, VECTORS) {
         const float8 was = old[v / TEAM] / onset, is = new[v / TEAM] / (count - settled);
-        vstore8(was > 0.0f ? is / was - 1.0f : ZERO, v, changes);
+        changes[v] = was > 0.0f ? is / was - 1.0f : ZERO;
         weights[v] = SEEN(v) & was > 0.0f ? was : ZERO;
     }
     SYNC;
@@ -108,10 +114,12 @@ STAGE {
     for (int round = 0; round < 8; round++) {
         float8 part[14], across[4];
         UNROLL for (int k = 0; k < 14; k++) part[k] = ZERO;
-        UNROLL for (int k = 0; k < 4; k++) across[k] = bell((COLUMNS(k) - centre.x) / sigma.x);
+        const float2 narrowness = 1.0f / sigma;
+        UNROLL for (int k = 0; k < 4; k++) across[k] = bell((COLUMNS(k) - centre.x) * narrowness.x);
         SHARE(v, VECTORS) {
-            const float8 ux = (COLUMNS(v) - centre.x) / sigma.x, uy = (v / 4 - centre.y) / sigma.y;
-            const float8 spot = across[v % 4] * bell(uy), r = vload8(v, changes) - level - height * spot;
+            const float8 ux = (COLUMNS(v) - centre.x) * narrowness.x;
+            const float8 uy = (v / 4 - centre.y) * narrowness.y;
+            const float8 spot = across[v % 4] * bell(uy), r = changes[v] - level - height * spot;
             const float8 slopes[7] = {spot, spot * ux, spot * uy, spot * (ux * ux - 0.5f),
                                       spot * (uy * uy - 0.5f), 1.0f - spot, r};
             UNROLL for (int k = 0; k < 7; k++) {
@@ -150,7 +158,8 @@ STAGE {
     const int2 from = convert_int2(centre + 0.5f) - PATCH / 2;
     SHARE(k, PATCH * PATCH) {
         const int x = from.x + k % PATCH, y = from.y + k / PATCH;
-        record[HEAD + SPAN + k] = x >= 0 && x < SIDE && y >= 0 && y < SIDE ? changes[y * SIDE + x] : NAN;
+        const bool inside = x >= 0 && x < SIDE && y >= 0 && y < SIDE;
+        record[HEAD + SPAN + k] = inside ? ((local float *)changes)[y * SIDE + x] : NAN;
     }
 }
 #undef COLUMNS

@@ -1,7 +1,7 @@
 """Picks the OpenCL device, and tries it in a child process first, as a broken runtime aborts."""
 
+import contextlib
 import hashlib
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,24 +17,6 @@ _REMEDY = (
     "Install one: `sudo apt install pocl-opencl-icd` on Debian and Ubuntu, "
     "`conda install -c conda-forge pocl` elsewhere, or your GPU's driver."
 )
-
-
-def cache_path(device: cl.Device, content: str, suffix: str) -> Path:
-    """Where something that holds for just this device, driver and content is remembered."""
-    identity = (device.platform.version, device.name, device.driver_version, content)
-    folder = os.environ.get("STRETTO_CACHE") or platformdirs.user_cache_dir("stretto")
-    return Path(folder, hashlib.sha256(repr(identity).encode()).hexdigest()[:32] + suffix)
-
-
-def remember(path: Path, content: bytes) -> None:
-    """Stores a cache entry whole or not at all. A read-only home only costs time."""
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError:
-        pass
 
 
 def describe(device: cl.Device) -> str:
@@ -84,7 +66,8 @@ def _rank(device: cl.Device) -> tuple[bool, bool, int]:
 
 def _trial(place: tuple[int, int], device: cl.Device) -> str:
     """Says what went wrong, if anything. Only success is remembered, so a repair takes effect."""
-    passed = cache_path(device, "trial", ".ok")
+    identity = repr((device.platform.version, device.name, device.driver_version))
+    passed = platformdirs.user_cache_path("stretto") / hashlib.sha256(identity.encode()).hexdigest()
     if passed.exists():
         return ""
     command = [sys.executable, "-P", str(Path(__file__).with_name("trial.py")), *map(str, place)]
@@ -97,5 +80,7 @@ def _trial(place: tuple[int, int], device: cl.Device) -> str:
     if child.returncode:
         lines = child.stderr.strip().splitlines() or [f"exit status {child.returncode}"]
         return next((line for line in lines if "error:" in line), lines[-1]).strip(" .")
-    remember(passed, b"")
+    with contextlib.suppress(OSError):  # A read-only home only costs time.
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()
     return ""

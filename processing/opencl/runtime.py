@@ -1,6 +1,5 @@
 """A device with its context and compiled programs."""
 
-import contextlib
 import functools
 import os
 import threading
@@ -8,7 +7,7 @@ import warnings
 
 import pyopencl as cl
 
-from .choice import cache_path, choose, describe, remember
+from .choice import choose, describe
 
 _OPTIONS = ["-cl-denorms-are-zero", "-w"]
 
@@ -25,20 +24,12 @@ class Runtime:
         self._building = threading.Lock()
 
     def program(self, source: str) -> cl.Program:
-        """Compiles each source once for each machine, and loads it once for each process."""
+        """Loads each source once for each process. pyopencl or the driver keeps it on disk."""
         with self._building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             if source not in self._programs:
-                self._programs[source] = self._build(source)
+                self._programs[source] = cl.Program(self.context, source).build(_OPTIONS)
             return self._programs[source]
-
-    def _build(self, source: str) -> cl.Program:
-        path = cache_path(self.device, source + repr(_OPTIONS), ".bin")
-        with contextlib.suppress(OSError, cl.Error):
-            return cl.Program(self.context, [self.device], [path.read_bytes()]).build(_OPTIONS)
-        program = cl.Program(self.context, source).build(_OPTIONS, cache_dir=False)
-        remember(path, program.get_info(cl.program_info.BINARIES)[0])
-        return program
 
 
 def runtime(device: str | None = None) -> Runtime:

@@ -9,11 +9,16 @@ STAGE {
         if (i > 0 && i < grid.x - 1) {
             UNROLL for (int k = -RADIUS; k <= RADIUS; k++) sum += taps[k + RADIUS] * LOAD(here + k);
         } else {
-            float line[24];
-            vstore8(i > 0 ? LOAD(here - 8) : ZERO, 0, line);
-            vstore8(LOAD(here), 1, line);
-            vstore8(i < grid.x - 1 ? LOAD(here + 8) : ZERO, 2, line);
-            UNROLL for (int k = -RADIUS; k <= RADIUS; k++) sum += taps[k + RADIUS] * LOAD(line + 8 + k);
+            float8 left = LOAD(here), right = left;
+            float8 further_left = i > 0 ? LOAD(here - 8) : ZERO;
+            float8 further_right = i < grid.x - 1 ? LOAD(here + 8) : ZERO;
+            sum = taps[RADIUS] * left;
+            UNROLL for (int k = 1; k <= RADIUS; k++) {
+                left = (float8)(further_left.s7, left.s012, left.s3456);
+                right = (float8)(right.s1234, right.s567, further_right.s0);
+                further_left = further_left.s70123456, further_right = further_right.s12345670;
+                sum += taps[RADIUS - k] * left + taps[RADIUS + k] * right;
+            }
         }
         STORE(sum, blurred + y * WIDTH(out) + 8 * i);
     }

@@ -54,7 +54,6 @@ class Meter:
         self._results: list[FrameStatistics] = []
         sink = Host("statistics", self._summarise, [histogram])
         self._graph = Graph([sink], runtime or best_runtime(), chunk=1)
-        self._graph.pad(1)  # Some runtimes finish compiling at the first launch.
 
     def measure(self, batch: Batch) -> list[FrameStatistics]:
         self._results = []
