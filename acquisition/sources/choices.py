@@ -8,7 +8,7 @@ import numpy as np
 from .faults import Refusal
 
 _OPTIONS = {"C": "channel", "S": "channel", "R": "position", "P": "position", "Z": "plane"}
-_MOST_CHANNELS = 8
+MOST_CHANNELS = 8
 _MOST_LISTED = 12
 
 
@@ -104,7 +104,7 @@ class Choices:
         # ImageJ calls any plain stack slices, and tifffile, unless told, calls it channels.
         if "Z" in letters and "plane" not in self._given:
             return several[letters.index("Z")]
-        if letters == "C" and sizes[several[0]] > _MOST_CHANNELS and "channel" not in self._given:
+        if letters == "C" and sizes[several[0]] > MOST_CHANNELS and "channel" not in self._given:
             self.notes.append(f"calls its {sizes[several[0]]} images channels; read as frames")
             return several[0]
         return None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .choices import Choices, array_axes
 from .faults import Refusal
 from .sidecar import Sidecar, find_sidecar, pixel_type, read_sidecar
-from .stack import Stack, check_size, read_into
+from .stack import Stack, check_size, read_frames
 
 _SLAB_BYTES = 128 * 2**20
 _WINDOW_BYTES = 16 * 2**20
@@ -79,8 +79,7 @@ def open_npy(path: Path, choices: Choices) -> Stack:
 def _plain(path: Path, origin: int, step: int, stored: np.dtype[Any]) -> _Read:
     def read(start: int, out: NDArray[Any]) -> None:
         with FileIO(path) as file:
-            for number, frame in enumerate(out, start):
-                read_into(file, origin + number * step, frame, stored)
+            read_frames(file, [origin + (start + i) * step for i in range(len(out))], out, stored)
 
     return read
 

@@ -25,7 +25,10 @@ _DEFLATE, _SHUFFLE = 1, 2
 
 
 class _Padded(io.FileIO):
-    """A file that seems to go on with zeros. HDF5 refuses one that ends before its stated end."""
+    """A file that seems to go on, because HDF5 refuses one that ends before its stated end.
+
+    It goes on with ones, so that an address that was cut in two points past the end.
+    """
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         return super().seek(2**43) if whence == io.SEEK_END else super().seek(offset, whence)
@@ -33,7 +36,7 @@ class _Padded(io.FileIO):
     def readinto(self, buffer: Any, /) -> int:
         view = memoryview(buffer).cast("B")
         count = super().readinto(view) or 0
-        view[count:] = bytes(len(view) - count)
+        view[count:] = b"\xff" * (len(view) - count)
         return len(view)
 
 
@@ -154,7 +157,7 @@ def _check_sources(data: Any) -> None:
 def _frames_stored(data: Any, along: int | None, end: float) -> int:
     """Counts frames up to the first that was never written or lies past `end`.
 
-    HDF5 would read either as zeros.
+    HDF5 would read either without complaint.
     """
     length = 1 if along is None else data.shape[along]
     if not data.chunks:

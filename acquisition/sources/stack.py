@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from io import FileIO
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -89,14 +89,20 @@ def join(parts: Sequence[Stack]) -> Stack:
     )
 
 
-def read_into(file: FileIO, offset: int, out: NDArray[Any], stored: np.dtype[Any]) -> None:
-    """Fills `out` with no copy between, from values that are stored in either byte order."""
-    file.seek(offset)
-    rest = out.data.cast("B")
-    while rest:
-        if not (count := file.readinto(rest)):
-            raise Refusal("lies past the end of the file.")
-        rest = rest[count:]
+def read_frames(
+    file: FileIO, offsets: Sequence[int], out: NDArray[Any], stored: np.dtype[Any]
+) -> None:
+    """Fills `out` with no copy between, from frames that are stored in either byte order."""
+    size = out[0].nbytes
+    # Each call gives up the GIL and must win it back, so frames that abut are read in one.
+    abutting = all(following - offset == size for offset, following in pairwise(offsets))
+    for offset, piece in [(offsets[0], out)] if abutting else zip(offsets, out, strict=True):
+        file.seek(offset)
+        rest = piece.data.cast("B")
+        while rest:
+            if not (count := file.readinto(rest)):
+                raise Refusal("lies past the end of the file.")
+            rest = rest[count:]
     if not stored.isnative:
-        flat = out.reshape(-1)
-        flat[:] = flat.view(stored)  # Several times as fast as byteswap.
+        for flat in out.reshape(len(out), -1):
+            flat[:] = flat.view(stored)

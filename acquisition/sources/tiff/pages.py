@@ -5,6 +5,7 @@ its series neither survive a cut nor join pages that were written one by one.
 """
 
 import math
+import operator
 import os
 import struct
 from array import array
@@ -19,7 +20,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from ..faults import Refusal
-from ..stack import Stack, check_size, read_into
+from ..stack import Stack, check_size, read_frames
 
 Tags = dict[int, tuple[int, int, bytes]]
 """A directory: each tag's type, count, and its value or the value's offset."""
@@ -75,6 +76,7 @@ class Pages:
     def __init__(self, path: Path, codings: dict[Any, Coding]) -> None:
         self.path = path
         self._codings = codings
+        self._latest: tuple[Any, Coding] | None = None
         with FileIO(path) as file:
             self.size = os.fstat(file.fileno()).st_size
             head = self._read(file, 0, 8)
@@ -91,7 +93,9 @@ class Pages:
             self.tags, following = self._directory(file, self._start)
         self.single = not following
         self.offsets = array("q")
-        """Each page's directory, or, negated, the pixels of a page that has none."""
+        """Where each page's directory lies; 0 for a page that has none."""
+        self._pixels = array("q")
+        """Where each page's pixels lie, if plain and in one piece; else 0."""
         self.kinds: list[tuple[int, Coding]] = []
         """The pages at which the size or type changes."""
         self.cut = self.damaged = False
@@ -129,6 +133,11 @@ class Pages:
         except Torn:
             return b""
 
+    def lost(self, code: int) -> bool:
+        """Whether the first page has a text that was cut off."""
+        _, length, value = self.tags.get(code, (0, 0, b""))
+        return length > len(value) and self._pointer.unpack(value)[0] + length > self.size
+
     def description(self) -> bytes:
         with FileIO(self.path) as file:
             return self.text(file, self.tags, DESCRIPTION).strip()
@@ -141,11 +150,23 @@ class Pages:
             return ()
 
     def _coding(self, file: FileIO, offset: int, tags: Tags) -> Coding:
-        values = [self._bytes(file, tags[code]) if code in tags else None for code in _CODING_TAGS]
+        entries, latest = [*map(tags.get, _CODING_TAGS)], self._latest
+        if latest and latest[0] == entries:
+            return latest[1]
+        values = [entry and self._bytes(file, entry) for entry in entries]
         if (key := (self._order, *values)) not in self._codings:
             self._segments(file, tags)  # tifffile would guess at those that were cut off.
             self._codings[key] = Coding(self.path, offset, values[-1])
+        self._latest = entries, self._codings[key]
         return self._codings[key]
+
+    def _piece(self, file: FileIO, tags: Tags, coding: Coding) -> int:
+        if not coding.plain:
+            return 0
+        starts, sizes = self._segments(file, tags)
+        joined = starts[1:] == tuple(map(operator.add, starts[:-1], sizes))
+        whole = sum(sizes) >= coding.size and starts[0] + coding.size <= self.size
+        return starts[0] if joined and whole else 0
 
     def _segments(self, file: FileIO, tags: Tags) -> tuple[tuple[int, ...], tuple[int, ...]]:
         where, sizes = (_TILES, _TILE_BYTES) if _TILES in tags else (_STRIPS, _STRIP_BYTES)
@@ -157,23 +178,23 @@ class Pages:
             starts, sizes = self._segments(file, self._directory(file, offset)[0])
         except Torn:
             return math.inf
-        return max(map(sum, zip(starts, sizes, strict=True)))
+        return max(map(operator.add, starts, sizes))
 
     def walk(self, visit: Callable[[FileIO, Tags], None] | None = None) -> None:
         """Finds the pages, and shows each to `visit` before it joins `offsets`."""
-        offset, landmark, seen = self._start, 0, None
+        offset, landmark, steps = self._start, 0, 0
         with FileIO(self.path) as file:
-            steps = 0
             while offset:
                 try:
                     tags, following = self._directory(file, offset)
                     if _SUBFILE not in tags or not self._numbers(file, tags[_SUBFILE])[0] & 1:
-                        if (entries := [*map(tags.get, _CODING_TAGS)]) != seen:
-                            seen, coding = entries, self._coding(file, offset, tags)
-                            if not self.kinds or self.kinds[-1][1].kind != coding.kind:
-                                self.kinds.append((len(self.offsets), coding))
+                        coding = self._coding(file, offset, tags)
+                        if not self.kinds or self.kinds[-1][1].kind != coding.kind:
+                            self.kinds.append((len(self.offsets), coding))
+                        pixels = self._piece(file, tags, coding)
                         if visit:
                             visit(file, tags)
+                        self._pixels.append(pixels)
                         self.offsets.append(offset)
                 except Refusal as refusal:
                     if not self.offsets:
@@ -191,6 +212,7 @@ class Pages:
                 raise Refusal("holds only thumbnails.")
             while self.offsets and self._end(file, self.offsets[-1]) > self.size:
                 self.offsets.pop()
+                self._pixels.pop()
                 self.cut = True
 
     def _judge_break(self, file: FileIO, past_end: bool) -> None:
@@ -202,7 +224,7 @@ class Pages:
         self.damaged = goes_on and any(self._read(file, self.size - tail, tail))
         self.cut = not self.damaged
 
-    def add_block(self, first: int, promised: int | None, *, trusted: bool = False) -> None:
+    def add_block(self, first: int, promised: int | None, trusted: bool = False) -> None:
         """Adds the pages that follow page `first` back to back and have no directory.
 
         ImageJ and tifffile put all directories but the first after the pixels, where a cut takes
@@ -210,21 +232,20 @@ class Pages:
         """
         found = len(self.offsets) - first
         coding = self.kinds[-1][1]
-        if found < 1 or first < self.kinds[-1][0] or not coding.plain:
+        if found < 1 or first < self.kinds[-1][0] or not (start := self._pixels[first]):
             return
         with FileIO(self.path) as file:
-            tags, following = self._directory(file, self.offsets[first])
-            start = self._segments(file, tags)[0][0]
-            room, slack = divmod(following - start, coding.size)
-            if promised is None:
-                promised = room if slack < 2 and (self.cut or self.damaged) else 0
-            fits = self.offsets[first] < start and (room >= promised or not following)
-            if promised <= found or not (fits or trusted):
-                return
-            if found > 1 and self._end(file, self.offsets[-1]) != start + found * coding.size:
-                return
+            _, following = self._directory(file, self.offsets[first])
+        room, slack = divmod(following - start, coding.size)
+        if promised is None:
+            promised = room if slack < 2 and (self.cut or self.damaged) else 0
+        fits = self.offsets[first] < start and (room >= promised or not following)
+        abutting = self._pixels[-1] == start + (found - 1) * coding.size
+        if promised <= found or not abutting or not (fits or trusted):
+            return
         whole = min(promised, (self.size - start) // coding.size)
-        self.offsets.extend(-(start + i * coding.size) for i in range(found, whole))
+        self._pixels.extend(start + i * coding.size for i in range(found, whole))
+        self.offsets.extend(0 for _ in range(found, whole))
         self.cut, self.damaged = whole < promised, False
 
     def coding(self, page: int) -> Coding:
@@ -234,44 +255,36 @@ class Pages:
         """The frames in `pages`, which must all be of one kind."""
 
         def read(start: int, out: NDArray[Any]) -> None:
-            known: tuple[Any, Coding] = None, coding
+            run = pages[start : start + len(out)]
+            for page in run:
+                if (kind := self.coding(page).kind) != coding.kind:
+                    raise Refusal(f"is {kind}, among frames of {coding.kind}.")
+            pieces = [self._pixels[page] for page in run]
             with FileIO(self.path) as file:
-                for page, frame in zip(pages[start : start + len(out)], out, strict=True):
-                    if (offset := self.offsets[page]) < 0:
-                        self._read_plain(file, -offset, coding, sample, frame)
-                        continue
-                    tags, _ = self._directory(file, offset)
-                    if (entries := [*map(tags.get, _CODING_TAGS)]) != known[0]:
-                        known = entries, self._coding(file, offset, tags)
-                    if known[1].kind != coding.kind:
-                        raise Refusal(f"is {known[1].kind}, among frames of {coding.kind}.")
-                    self._read_page(file, tags, known[1], sample, frame)
+                if coding.samples == 1 and all(pieces):
+                    read_frames(file, pieces, out, coding.stored)
+                else:
+                    for page, frame in zip(run, out, strict=True):
+                        self._read_page(file, page, sample, frame)
 
         return Stack(
             len(pages), coding.shape, coding.stored, read, not coding.plain, bits=coding.bits
         )
 
-    def _read_plain(
-        self, file: FileIO, start: int, coding: Coding, sample: int, frame: NDArray[Any]
-    ) -> None:
-        if coding.mixed == 1:
-            read_into(file, start + sample * frame.nbytes, frame, coding.stored)
-        else:
-            pixels = np.frombuffer(self._read(file, start, coding.size), coding.stored)
-            frame[...] = pixels.reshape(*frame.shape, -1)[..., sample]
-
-    def _read_page(
-        self, file: FileIO, tags: Tags, coding: Coding, sample: int, frame: NDArray[Any]
-    ) -> None:
+    def _read_page(self, file: FileIO, page: int, sample: int, frame: NDArray[Any]) -> None:
+        if piece := self._pixels[page]:
+            coding = self.coding(page)
+            plane, within = divmod(sample, coding.mixed)
+            pixels = np.frombuffer(self._read(file, piece, coding.size), coding.stored)
+            frame[...] = pixels.reshape(-1, *frame.shape, coding.mixed)[plane, :, :, within]
+            return
+        tags, _ = self._directory(file, self.offsets[page])
+        coding = self._coding(file, self.offsets[page], tags)
         starts, sizes = self._segments(file, tags)
         if len(starts) < coding.segments or not (all(starts) and all(sizes)):
             raise Refusal("is damaged: part of it was never written.")
-        ends = [start + size for start, size in zip(starts, sizes, strict=True)]
-        if max(ends) > self.size:
+        if max(map(operator.add, starts, sizes)) > self.size:
             raise Refusal("lies past the end of the file.")
-        if coding.plain and list(starts[1:]) == ends[:-1] and sum(sizes) >= coding.size:
-            self._read_plain(file, starts[0], coding, sample, frame)
-            return
         plane, within = divmod(sample, coding.mixed)
         each = coding.segments * coding.mixed // coding.samples
         for index in range(plane * each, (plane + 1) * each):

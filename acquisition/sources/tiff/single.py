@@ -10,9 +10,11 @@ from functools import lru_cache
 from io import FileIO
 from itertools import pairwise
 
+import numpy as np
 import tifffile
+from numpy.typing import NDArray
 
-from ..choices import Choices
+from ..choices import MOST_CHANNELS, Choices
 from ..stack import Stack, join
 from ..units import micrometres, seconds
 from .pages import DESCRIPTION, Pages, Tags
@@ -66,13 +68,15 @@ def open_single(pages: Pages, choices: Choices) -> Stack:
             trusted = series.dataoffset is not None
     last = blocks[-1] if blocks else None
     promised = last and math.prod(last.sizes)
-    if software == b"tifffile.py" and pages.single and promised in (None, 1) and _unclosed(pages):
-        blocks, promised = [], sys.maxsize
-    pages.add_block(last.first if last else 0, promised, trusted=trusted)
-    if pages.cut and DESCRIPTION in pages.tags and not description:
-        choices.notes.append("has lost its description, so its pages are read as one channel")
+    unclosed = software == b"tifffile.py" and promised in (None, 1) and _unclosed(pages)
+    pages.add_block(last.first if last else 0, sys.maxsize if unclosed else promised, trusted)
+    if undescribed := unclosed or pages.lost(DESCRIPTION):
+        choices.notes.append("has lost its description, and with it any calibration")
+        blocks = _alternation(pages)
 
     stack = _pick_blocks(pages, blocks, choices) if blocks else _pick_kind(pages, choices)
+    if undescribed:
+        stack.promised, stack.cut = 0, True
     stack.pixel_size = pixel_size
     stack.frame_interval = seconds(imagej.get("finterval"), imagej.get("tunit", "s"))
     return stack
@@ -81,7 +85,27 @@ def open_single(pages: Pages, choices: Choices) -> Stack:
 def _unclosed(pages: Pages) -> bool:
     """Whether pixels follow the only page. tifffile counts contiguous frames only as it closes."""
     values = sum(count for _, count, _ in pages.tags.values())
-    return pages.size > 2 * pages.coding(0).size + 8 * values + 1024
+    coding = pages.coding(0)
+    return pages.single and coding.plain and pages.size > 2 * coding.size + 8 * values + 1024
+
+
+def _alternation(pages: Pages) -> list[_Block]:
+    """Finds interleaved channels by their look, for OME-XML is written last and lost first."""
+    if len(pages.kinds) > 1 or len(pages.offsets) < 4:
+        return []
+    coding = pages.coding(0)
+    stack = pages.stack(range(min(len(pages.offsets), MOST_CHANNELS + 2)), 0, coding)
+    frame = np.empty((1, *stack.shape), stack.dtype)
+    looks: list[NDArray[np.float64]] = []
+    for page in range(stack.count):
+        stack.read(page, frame)
+        looks.append(frame.ravel()[:: frame.size // 10_000 + 1].astype(np.float64))
+
+    def change(step: int) -> float:
+        return max(float(np.abs(looks[i] - looks[i + step]).mean()) for i in (0, 1))
+
+    period = next((step for step in range(2, len(looks) - 1) if 2 * change(step) < change(1)), 0)
+    return [_Block(0, "TC", (len(pages.offsets) // period + 1, period))] if period else []
 
 
 @lru_cache(4)

@@ -176,3 +176,15 @@ def test_hdf5_frames_that_were_never_written_are_not_read_as_black(tmp_path, fil
         file.create_dataset("data", (100, 20, 33), "u2", chunks=(1, 10, 33))[:12] = film
     with open_movie(path) as movie:
         assert (len(movie), movie.notes) == (12, ["cut short after 12 of 100 frames"])
+
+
+@pytest.mark.parametrize("lost", [10, 9000])
+def test_channels_stay_apart_when_a_cut_has_taken_the_xml(tmp_path, film, read, refusal, lost):
+    stack = film[:6, None] // 50 + film[None, 6:9]
+    options = {"metadata": {"axes": "TCYX"}, "photometric": "minisblack"}
+    path = save(tmp_path / "a.ome.tif", stack, **options)
+    path.write_bytes(path.read_bytes()[:-lost])
+    assert "3 channels" in refusal(path)
+    frames = read(path, channel=1)
+    assert len(frames) >= 4
+    assert_array_equal(frames, stack[: len(frames), 1])
