@@ -42,6 +42,7 @@ class ExposureLoop(Device):
         self._wanted = trio.Event()
         self._scope = trio.CancelScope()
         self._trouble = ""
+        self._waiters = 0
 
     def attach(self, camera: Camera, ring: "Ring") -> None:
         self._camera, self._ring = camera, ring
@@ -65,8 +66,12 @@ class ExposureLoop(Device):
         await camera.start()
         self._rest("tuning")
         self._wanted.set()
-        while self.state.value == "tuning":  # noqa: ASYNC110 (a fault, too, must end the wait)
-            await trio.sleep(0.005)
+        self._waiters += 1
+        try:
+            while self.state.value == "tuning":  # noqa: ASYNC110 (a fault, too, must end the wait)
+                await trio.sleep(0.005)
+        finally:
+            self._waiters -= 1
         if self.state.value != "holding":
             raise StateError(self.fault or self._trouble)
         return await camera.exposure.get()
@@ -155,7 +160,8 @@ class ExposureLoop(Device):
                 f"{Quantity(rule.exposure, exposure.unit or ''):.3g}; {remedy} the laser's power, "
                 f"or widen the limits of {self._camera.name}.exposure",
             )
-            self._warn(self._trouble)
+            if not self._waiters:  # they get it as an error
+                self._warn(self._trouble)
         return changed
 
     def _yield_to_others(self, event: Event) -> None:

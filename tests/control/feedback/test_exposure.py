@@ -87,6 +87,7 @@ async def test_it_says_so_when_the_target_is_out_of_reach(open_bench, limits, re
         with pytest.raises(StateError, match=f"out of reach.*{remedy} the laser's power"):
             await rig.exposure.tune()
         assert rig.exposure.state.value == "out of reach"
+        assert not [event for event in rig.log if event.kind == "warning"]
 
 
 async def test_losing_the_target_later_gives_one_warning(open_bench, until):

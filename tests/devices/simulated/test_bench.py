@@ -61,7 +61,7 @@ async def test_brightness_follows_laser_and_exposure():
 
 
 async def test_a_new_exposure_applies_some_frames_late_and_frames_say_so():
-    async with filming() as (camera, frames):
+    async with filming(bench=SimulatedBench(1, artefacts=STEADY)) as (camera, frames):
         await frames(1)
         receipt = await camera.exposure.set("3 ms")
         seen = await frames(1)
@@ -90,7 +90,9 @@ async def test_landings_follow_flow_and_concentration(concentration, rate):
         await frames(20)
         assert await bench.truth() == []
         volume = await pump.dispense(f"{rate / 300} uL")
-        await frames(1, (await camera.exposure.set("2 ms")).revision)
+        stopped = camera.events.now()
+        while (await frames(1))[0][0].time < stopped:
+            pass
         expected = 1.3e-7 * concentration * volume.magnitude
         assert abs(len(await bench.truth()) - expected) <= 4 * expected**0.5
 
