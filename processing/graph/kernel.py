@@ -65,7 +65,7 @@ class Kernel(Stage):
             [
                 *(f"#define {name} {value}" for name, value in defines.items()),
                 self._source,
-                *(f"#undef {name}" for name in defines),
+                *(f"#undef {name.split('(')[0]}" for name in defines),
             ]
         )
 

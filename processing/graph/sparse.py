@@ -11,11 +11,11 @@ from .stage import Run, Stage, Tap, Wiring
 
 
 class Sparse(Kernel):
-    """Gives each entry of `listing` to one work group, which fills a record of `size` floats.
+    """Gives each entry of `listing` to one work group, which fills `records`: so many, of so many floats.
 
     An item of `listing` is rows of four ints. The first row starts with the number of rows that
     follow; where that is more than fit, the item has overflowed and counts as empty. The kernel
-    finds its row at `ENTRY`, with the item's index in `ITEM`, and its record at `RECORD`.
+    finds its row at `ENTRY`, with the item's index in `ITEM`, and its records at `RECORD(n)`.
     `function` gets each item's number of entries as listed, and all records, item by item.
     """
 
@@ -25,7 +25,7 @@ class Sparse(Kernel):
         source: str,
         listing: Stage,
         inputs: Mapping[str, Stage | Tap],
-        size: int,
+        records: tuple[int, int],
         function: Callable[[NDArray[np.int32], NDArray[np.float32]], None],
         *,
         defines: Mapping[str, object],
@@ -34,7 +34,7 @@ class Sparse(Kernel):
         defines = {
             **defines,
             "ENTRY": "vload4(jobs[get_group_id(0)].y, AT(listing, ITEM))",
-            "RECORD": f"(records + get_group_id(0) * {size})",
+            "RECORD(n)": f"(records + (get_group_id(0) * {records[0]} + (n)) * {records[1]})",
         }
         # Here a group's item comes from its job, not from its place in the launch.
         source = (
@@ -46,7 +46,7 @@ class Sparse(Kernel):
         super().__init__(
             name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None
         )
-        self._listing, self._size, self._function = listing, size, function
+        self._listing, self._records, self._function = listing, records, function
 
     def _extra(self) -> Sequence[str]:
         return ("global const int2 *jobs", "global float *records")
@@ -75,10 +75,10 @@ class Sparse(Kernel):
         def run(first: int, count: int) -> None:
             listed = listing.read(queue, first, count)[:, 0, 0]
             counts = np.where(listed < listing.shape[0], listed, 0)
-            records = np.empty((int(counts.sum()), self._size), np.float32)
+            records = np.empty((int(counts.sum()), *self._records), np.float32)
             if len(records):
                 launch(first, counts, records)
             self._function(listed, records)
 
-        launch(0, np.ones(1, np.int32), np.empty((1, self._size), np.float32))  # As in Kernel.
+        launch(0, np.ones(1, np.int32), np.empty((1, *self._records), np.float32))  # As in Kernel.
         return run

@@ -1,36 +1,53 @@
-// Lists local extremes of the score, of either sign, as (x, y, 2·scale + whether final, score).
-// One that has just passed SIGHTING is an early sign. One that was larger a step ago than before
-// and since is final: then the boundary lay at the landing, and the windows held all there is.
+// Lists extremes of the score in space and time, of either sign, as (x, y, 2·scale + whether final,
+// score). One that has just passed SIGHTING is an early sign. One that was larger a step ago than
+// before and since is final: then the boundary lay at the landing, and the windows held all there is.
+#ifndef PEAKS
+#define PEAKS
+// The highest of the scores around a bin, each multiplied by `way`.
+INLINE float highest(global const float *plane, int2 size, int x, int y, int reach, float way) {
+    float most = -INFINITY;
+    for (int j = MAX(y - reach, 0); j <= MIN(y + reach, size.y - 1); j++)
+        for (int i = MAX(x - reach, 0); i <= MIN(x + reach, size.x - 1); i++)
+            most = MAX(most, way * plane[j * size.x + i]);
+    return most;
+}
+#endif
+
 STAGE {
-    const int width = WIDTH(score);
+    const int2 size = score_layout.xy;
     global const float *step[3] = {AT(score, ITEM), AT(score, ITEM - 1), AT(score, ITEM - 2)};
     global int *list = AT(out, ITEM);
-    EACH(i, y) {
-        if (y == 0 || y == grid.y - 1) continue;
-        const float8 now = LOAD(step[0] + y * width + 8 * i), then = LOAD(step[1] + y * width + 8 * i);
-        if (max8(MAX(now * now, then * then)) < 0.7f * threshold * threshold) continue;
-        for (int k = 0; k < 16; k++) {
-            const int x = 8 * i + k / 2, at = y * width + x, final = k % 2;
+    // Kinds 0 to 2 are final peaks at each scale. Kind 3 is a sighting, at the middle scale.
+    EACH(i, y) for (int kind = 0; kind < 4 && y > 0 && y < size.y - 1; kind++) {
+        const int final = kind < 3, scale = final ? kind : 1, plane = scale * PLANE(score);
+        const float least = (final ? 0.85f : SIGHTING) * threshold;
+        const float8 row = LOAD(step[final] + plane + y * size.x + 8 * i);
+        if (max8(row * row) < least * least) continue;
+        for (int x = 8 * i; x < 8 * i + 8; x++) {
+            const int at = plane + y * size.x + x;
             global const float *z = step[final] + at;
             const float way = *z > 0.0f ? 1.0f : -1.0f, height = way * *z;
-            if (height < (final ? 0.85f * threshold : SIGHTING * threshold)) continue;
-            bool peak = final || way * step[1][at] < SIGHTING * threshold;
-            for (int n = 0; n < 9 && peak; n++) {
-                if (x + n % 3 == 0 || x + n % 3 > width) continue;
-                const int near = (n / 3 - 1) * width + n % 3 - 1;
-                peak = n < 4 ? height > way * z[near] : height >= way * z[near];
-                if (final) peak &= height >= way * step[0][at + near] && height > way * step[2][at + near];
-            }
-            if (!peak) continue;
+            if (height < least || height < way * z[-1] || height < way * z[size.x]) continue;
+            if (height < highest(step[final] + plane, size, x, y, 1, way)) continue;
+            if (final ? height < highest(step[0] + plane, size, x, y, 1, way)
+                            || height <= highest(step[2] + plane, size, x, y, 1, way)
+                      : way * step[1][at] >= least)
+                continue;
+            // A wide filter blends neighbours, so it yields to a narrower one that sees them too.
+            if (final && scale
+                && highest(step[1] + plane - PLANE(score), size, x, y, 2, way) > 1.15f * threshold)
+                continue;
             // The spot's centre lies between bins, where a parabola puts it higher.
             float top = height;
-            for (int axis = x > 0 && x < width - 1 ? 0 : 1; axis < 2; axis++) {
-                const float a = way * z[axis ? -width : -1], b = way * z[axis ? width : 1];
+            for (int axis = x > 0 && x < size.x - 1 ? 0 : 1; axis < 2; axis++) {
+                const float a = way * z[axis ? -size.x : -1], b = way * z[axis ? size.x : 1];
                 top += (b - a) * (b - a) / (8.0f * (2.0f * height - a - b) + 1e-6f);
             }
             if (top < threshold) continue;
-            const int row = atomic_inc(list) + 1, scale = z[PLANE(score)];
-            if (row < HEIGHT(out)) vstore4((int4)(x, y, 2 * scale + final, as_int(way * top)), row, list);
+            const bool wider = scale == 0 && way * z[PLANE(score)] > top;
+            const int4 entry = {x, y, 2 * (scale + wider) + final, as_int(wider ? z[PLANE(score)] : way * top)};
+            const int place = atomic_inc(list) + 1;
+            if (place < HEIGHT(out)) vstore4(entry, place, list);
         }
     }
 }

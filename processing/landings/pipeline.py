@@ -12,7 +12,7 @@ from ..operations import bin2, gaussian, gaussian_taps, total
 from ..statistics import brightness, motion
 from .settings import BLOCK, WINDOW, DetectorSettings
 
-HEAD, SPAN, PATCH = 16, 2 * WINDOW * BLOCK, 25
+HEAD, SPAN, PATCH = 12, 2 * WINDOW * BLOCK, 25
 """A measured peak is HEAD numbers, a trace of up to SPAN frames, and a patch PATCH pixels wide."""
 
 _SIGMAS = (1.3, 2.5, 4.5)  # Any spot from 1 to 6 pixels keeps 95 % of its score in one of them.
@@ -80,7 +80,7 @@ def pipeline(
     )
     measure = Sparse(
         "measure",
-        _source("measure"),
+        _source("trace", "spot", "measure"),
         peaks,
         {
             "frames": frames.past(SPAN),
@@ -88,15 +88,15 @@ def pipeline(
             "windows": windows.past(1),
             "change": change.past(1),
         },
-        HEAD + SPAN + PATCH**2,
+        (3, HEAD + SPAN + PATCH**2),
         on_peaks,
-        defines={**timing, "HEAD": HEAD, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
+        defines={**timing, "HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
     )
     return [Host("area", on_fit, [fit]), measure]
 
 
 def most_peaks(shape: tuple[int, ...]) -> int:
-    return max(math.prod(shape) // _PIXELS_A_PEAK, 64)
+    return max(math.prod(shape) // _PIXELS_A_PEAK, 256)
 
 
 def _without_nuisances(change: Stage) -> tuple[Stage, Stage]:
@@ -148,7 +148,7 @@ def _score(change: Stage, residual: Stage, columns: int, sign: int) -> Stage:
         "score",
         _source("score"),
         {**scales, "noise": noise},
-        (2, *residual.shape),
+        (3, *residual.shape),
         defines={"TILE": _TILE},
         scalars={"columns": columns},
     )

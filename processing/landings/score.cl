@@ -1,4 +1,4 @@
-// Each bin's change in units of the local noise, at the scale where that is largest, and the scale.
+// Each bin's change in units of the local noise, at each scale.
 #ifndef BETWEEN
 #define BETWEEN
 // Interpolates the tiles' records at a bin.
@@ -28,13 +28,9 @@ STAGE {
         const float8 along = convert_float8(LANE) / 7.0f, median = left.w + along * rise.w;
         const float8 sharpness[3] = {left.x + along * rise.x, left.y + along * rise.y,
                                      left.z + along * rise.z};
-        float8 best = ZERO, which = ZERO;
         UNROLL for (int s = 0; s < 3; s++) {
             const float8 z = (LOAD(scale[s] + at) - median) * sharpness[s];
-            const int8 better = z * z > best * best;
-            best = better ? z : best, which = better ? (float8)s : which;
+            STORE(8 * i + LANE < (int)columns ? z : ZERO, scores + s * PLANE(out) + at);
         }
-        STORE(8 * i + LANE < (int)columns ? best : ZERO, scores + at);
-        STORE(which, scores + PLANE(out) + at);
     }
 }

@@ -21,6 +21,7 @@ _CELL = 2 * _RINGS
 class Peak(NamedTuple):
     """A record of measure.cl."""
 
+    is_spot: float
     x: float
     y: float
     contrast: float
@@ -32,7 +33,6 @@ class Peak(NamedTuple):
     """The frames of the trace before that."""
     length: float
     final: float
-    is_spot: float
     stays: float
     clarity: float
     """The step in the trace, over one frame's noise there."""
@@ -66,11 +66,12 @@ class Tracker:
 
     def step(self, step: int, records: NDArray[np.float32]) -> None:
         if len(records):
-            peaks = map(Peak._make, records[:, : len(Peak._fields)].tolist())
+            records = records.reshape(-1, records.shape[-1])
+            peaks = [Peak._make(head) for head in records[:, :HEAD].tolist()]
             # Strongest first, and in an order that does not depend on the device's scheduling.
-            for _, peak, n in sorted((-abs(p.score), p, n) for n, p in enumerate(peaks)):
-                if peak.is_spot:
-                    self._take(step, peak, records[n])
+            spots = ((-abs(peak.score), peak, n) for n, peak in enumerate(peaks) if peak.is_spot)
+            for _, peak, n in sorted(spots):
+                self._take(step, peak, records[n])
         if self._timeline.spoiled_by(step, step):
             for due in sorted(self._due):
                 for track in self._due[due]:
@@ -94,11 +95,11 @@ class Tracker:
     def _take(self, step: int, peak: Peak, record: NDArray[np.float32]) -> None:
         onset = step * BLOCK + int(peak.onset)
         near = list(self._near(peak))
-        for track in near:
-            if _same_particle(peak, onset, track):
-                if track.due >= step and _standing(peak) > _standing(track.peak):
-                    track.peak, track.record, track.onset = peak, record, onset
-                return
+        if same := [track for track in near if _same_particle(peak, onset, track)]:
+            track = min(same, key=lambda track: abs(track.onset - onset))
+            if track.due >= step and _standing(peak) > _standing(track.peak):
+                track.peak, track.record, track.onset = peak, record, onset
+            return
         if not peak.stays:
             return
         cell = int(peak.x // _CELL), int(peak.y // _CELL)
@@ -180,26 +181,25 @@ def _standing(peak: Peak) -> tuple[float, float, float]:
     return peak.final, peak.stays, abs(peak.score)
 
 
+def _slack(peak: Peak) -> float:
+    """By how many frames its onset may be off: the fainter, the more."""
+    return min(2 + 20 / max(peak.clarity, 0.1) ** 2, 2 * BLOCK)
+
+
 def _same_particle(peak: Peak, onset: int, track: _Track) -> bool:
     other = track.peak
     return (
-        abs(onset - track.onset) <= 3 * BLOCK
+        math.hypot(peak.x - other.x, peak.y - other.y) < max(3.0, 1.2 * other.sigma)
+        and abs(onset - track.onset) <= _slack(peak) + _slack(other)
         and peak.score * other.score > 0
-        and math.hypot(peak.x - other.x, peak.y - other.y) < max(3.0, 1.2 * other.sigma)
     )
 
 
 def _belongs_to(track: _Track, other: _Track) -> bool:
     """Whether it is a lobe or ring of a stronger spot: weaker, close by, and of the same moment."""
     part, core = track.peak, other.peak
-    # The fainter it is, the less sure is its frame.
-    slack = min(2 + 12 / max(part.clarity, 0.1) ** 2, 2 * BLOCK)
-    if abs(track.onset - other.onset) > slack or abs(part.contrast) >= abs(core.contrast):
+    if abs(part.score) >= abs(core.score) or abs(track.onset - other.onset) > _slack(part):
         return False
-    share, distance = (
-        abs(part.contrast / core.contrast),
-        math.hypot(part.x - core.x, part.y - core.y),
-    )
-    return distance < (
-        _RINGS if share < 0.3 else 6 * core.sigma if share < 0.7 else 2.5 * core.sigma
-    )
+    share = abs(part.contrast / core.contrast)
+    reach = _RINGS if share < 0.3 else core.sigma * (6 if share < 0.7 else 2.5)
+    return math.hypot(part.x - core.x, part.y - core.y) < reach

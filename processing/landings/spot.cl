@@ -1,0 +1,76 @@
+// Fits a Gaussian on a level to a square of pixels, for measure.cl.
+#define SIDE 32
+#define VECTORS (SIDE * SIDE / 8)
+#define COLUMNS(v) convert_float8((v) % 4 * 8 + LANE)
+
+typedef struct { float2 centre, sigma; float height; } Spot;
+
+// exp(-u²/2) to within 0.1 % of its peak, at a fraction of the cost.
+INLINE float8 bell(float8 u) {
+    const float8 x = MIN(u * u * (1.0f / 32.0f), 2.0f * ONE);
+    float8 y = 1.0f / (1.0f + x * (1.0f + x * (0.5f + x * (1.0f / 6.0f))));
+    UNROLL for (int k = 0; k < 4; k++) y *= y;
+    return y;
+}
+
+INLINE float8 bell_at(int v, float2 centre, float sigma) {
+    return bell((COLUMNS(v) - centre.x) * (1.0f / sigma)) * bell((v / 4 - centre.y) / sigma * ONE);
+}
+
+// By Gauss-Newton. The derivatives are nearly orthogonal, so each parameter takes its own step.
+// The weights fade with distance from `start`, or a neighbour would draw the fit to their middle.
+// Where noise hides the width, it stays near `guess`.
+INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 start, float guess,
+                     local float16 *scratch) {
+    const float view = MAX(3.0f, 1.3f * guess);
+    // The level is that of the pixels outside that view.
+    float8 outside = ZERO, outside_weight = ZERO, all_weight = ZERO;
+    SHARE(v, VECTORS) {
+        const float8 near = bell_at(v, start, view), far = weights[v] * (near < 0.02f ? ONE : ZERO);
+        outside += far * values[v], outside_weight += far, all_weight += weights[v];
+        weights[v] *= near;
+    }
+    float16 totals = 0.0f;
+    totals.s012 = (float3)(sum8(outside), sum8(outside_weight), sum8(all_weight));
+    totals = TEAM_SUM(totals, scratch);
+    const float level = totals.s0 / (totals.s1 + 1e-20f), mean_weight = totals.s2 / (SIDE * SIDE);
+
+    Spot spot = {start, (float2)guess, 0.0f};
+    for (int round = 0; round < 6; round++) {
+        const float2 narrowness = 1.0f / spot.sigma;
+        const float2 typical = 1.0f / (2.0f + spot.sigma * spot.sigma / (view * view));
+        float8 part[12], across[4];
+        UNROLL for (int k = 0; k < 12; k++) part[k] = ZERO;
+        UNROLL for (int k = 0; k < 4; k++) across[k] = bell((COLUMNS(k) - spot.centre.x) * narrowness.x);
+        SHARE(v, VECTORS) {
+            if (fabs(v / 4 - start.y) > 3.0f * view) continue;
+            const float8 ux = (COLUMNS(v) - spot.centre.x) * narrowness.x;
+            const float8 uy = (v / 4 - spot.centre.y) * narrowness.y, shape = across[v % 4] * bell(uy);
+            const float8 rest = values[v] - level - spot.height * shape;
+            const float8 slopes[5] = {shape, shape * ux, shape * uy, shape * (ux * ux - typical.x),
+                                      shape * (uy * uy - typical.y)};
+            UNROLL for (int k = 0; k < 5; k++) {
+                part[k] += weights[v] * slopes[k] * rest;
+                part[6 + k] += weights[v] * slopes[k] * slopes[k];
+            }
+            part[5] += weights[v] * rest * rest, part[11] += weights[v];
+        }
+        float16 sums = 0.0f;
+        UNROLL for (int k = 0; k < 12; k++) ((float *)&sums)[k + k / 6 * 2] = sum8(part[k]);
+        sums = TEAM_SUM(sums, scratch);
+        const float8 move = sums.lo / (sums.hi + 1e-20f);
+        spot.height += move.s0;
+        if (round == 0 || spot.height <= 0.0f) continue;
+        const float2 shift = move.s12 / spot.height * spot.sigma;
+        // The variance of the relative width, over that of a prior belief of 30 %.
+        const float2 doubt = move.s5 * mean_weight / (0.09f * sums.sbc * spot.height * spot.height + 1e-30f);
+        const float2 growth = (move.s34 / spot.height + doubt * (guess / spot.sigma - 1.0f)) / (1.0f + doubt);
+        const float2 wider = spot.sigma * (1.0f + CLAMP(growth, (float2)-0.3f, (float2)0.3f));
+        const float2 sigma = CLAMP(wider, (float2)0.5f, (float2)7.0f);
+        const float2 fading = 1.0f - typical * (sigma / spot.sigma - 1.0f);
+        spot.centre += CLAMP(shift, (float2)-1.5f, (float2)1.5f);
+        spot.centre = CLAMP(spot.centre, (float2)0.0f, (float2)(SIDE - 1));
+        spot.height *= fading.x * fading.y, spot.sigma = sigma;
+    }
+    return spot;
+}
