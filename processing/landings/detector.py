@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -76,6 +76,11 @@ class Detector:
             self._timeline.close()
             self._tracker.check_polarity(5)
         return self._findings()
+
+    def follow(self, batches: Iterable[Batch]) -> Iterator[Findings]:
+        """Feeds all the batches, and finishes."""
+        yield from map(self.feed, batches)
+        yield self.finish()
 
     def close(self) -> None:
         self._graph.close()

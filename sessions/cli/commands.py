@@ -6,6 +6,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from .detect import detect
+
 app = App(
     name="stretto",
     help="Experiment control, with live image processing.",
@@ -73,3 +75,6 @@ def run(
     from .launch import launch
 
     return launch(protocol, options, rig, out, counts=False)
+
+
+app.command(detect)

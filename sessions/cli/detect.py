@@ -1,0 +1,70 @@
+"""`stretto detect` and its options."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+def detect(
+    input: Path,
+    /,
+    *,
+    out: Path,
+    polarity: Literal["bright", "dark"] | None = None,
+    pixel_size: str | None = None,
+    frame_rate: str | None = None,
+    withdrawn: Annotated[bool, Parameter(negative=())] = False,
+    threshold: float | None = None,
+    full_scale: float | None = None,
+    frames: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    dataset: str | None = None,
+    position: int | None = None,
+    channel: int | None = None,
+    plane: int | None = None,
+    shape: tuple[int, int] | None = None,
+    dtype: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Find the landings in a file, a folder of images or a recorded run.
+
+    Parameters
+    ----------
+    input
+        A TIFF, HDF5, .npy or raw file, a folder of images, or a run's folder.
+    out
+        The CSV file to write.
+    polarity
+        Whether particles are brighter than the film (the default) or darker, as in iSCAT.
+    pixel_size
+        On the film: "0.4 um", or "0.4 um, 0.9 um" for x and y. By default, what the file says.
+    frame_rate
+        Such as "40 Hz". By default, the file's own frame times.
+    withdrawn
+        Also list the withdrawn landings, with the reason.
+    threshold
+        The least score of a landing, in standard deviations of the noise.
+    full_scale
+        The count at which the camera saturates. By default, judged from the frames.
+    frames
+        A range such as 100:200, with the end left out.
+    dataset
+        Which data set, where a file holds several.
+    position
+        Which stage position, from 0.
+    channel
+        Which channel, from 0.
+    plane
+        Which focal plane, from 0.
+    shape
+        The rows and columns of a raw file with no sidecar.
+    dtype
+        Its pixel type, such as uint16 or ">u2".
+    device
+        Part of the name of an OpenCL device. By default, the best.
+    """
+    from .detection import Reading, Request, find_landings
+
+    reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
+    request = Request(polarity, pixel_size, threshold, full_scale)
+    find_landings(input, reading, request, out, withdrawn=withdrawn, device=device)

@@ -1,0 +1,178 @@
+"""Runs the detector over a recording, with progress, and writes what it found."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...acquisition import Batch, Interval, Landing, StrettoError, Tally
+from ...acquisition.runs import is_run, open_run, summarise, write_landings
+from ...acquisition.sources import open_movie
+from ...devices import magnitude
+from ...processing.landings import FEWEST_FRAMES, Detector, DetectorSettings
+from ...processing.opencl import runtime
+from .exits import complain, say
+
+
+class Reading(NamedTuple):
+    """The options that say how to read a file, as they were typed."""
+
+    frames: str | None
+    dataset: str | None
+    position: int | None
+    channel: int | None
+    plane: int | None
+    shape: tuple[int, int] | None
+    dtype: str | None
+    frame_rate: str | None
+
+
+class Request(NamedTuple):
+    """The options that replace a recording's own detector settings."""
+
+    polarity: Literal["bright", "dark"] | None
+    pixel_size: str | None
+    threshold: float | None
+    full_scale: float | None
+
+    def over(self, own: dict[str, Any]) -> DetectorSettings:
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        if self.pixel_size is not None:
+            sides = [_amount("--pixel-size", side, "um") for side in self.pixel_size.split(",")]
+            if len(sides) > 2:
+                raise StrettoError(f"--pixel-size takes one length or two, not {len(sides)}.")
+            given["pixel_size"] = sides[0], sides[-1]
+        return msgspec.convert(own | given, DetectorSettings)
+
+
+class _Stretch(NamedTuple):
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    settings: DetectorSettings
+    length: int
+    batches: Iterable[Batch]
+
+
+def find_landings(
+    path: Path,
+    reading: Reading,
+    request: Request,
+    out: Path,
+    *,
+    withdrawn: bool,
+    device: str | None,
+) -> None:
+    _check_output(out)
+    tallies: list[Tally] = []
+    intervals: list[Interval] = []
+
+    def landings(stretches: list[_Stretch], advance: Callable[[int], None]) -> Iterator[Landing]:
+        next_id = 0
+        for shape, dtype, settings, _, batches in stretches:
+            chosen = runtime(device)
+            with Detector(shape, dtype, settings, first_id=next_id, runtime=chosen) as detector:
+                for findings in detector.follow(batches):
+                    advance(sum(tally.frames for tally in tallies) + findings.tally.frames)
+                    intervals.extend(findings.intervals)
+                    next_id = max([next_id, *(landing.id + 1 for landing in findings.landings)])
+                    yield from findings.landings
+                tallies.append(detector.finish().tally)
+        if not any(tally.valid_frames for tally in tallies):
+            causes = ", ".join(dict.fromkeys(interval.cause for interval in intervals))
+            raise StrettoError(f"No frame of {path} is fit for counting. The causes: {causes}.")
+
+    with contextlib.ExitStack() as stack:
+        if is_run(path):
+            stretches = _of_run(path, reading, request)
+        else:
+            stretches = [stack.enter_context(_of_movie(path, reading, request))]
+        advance = stack.enter_context(_progress(sum(stretch.length for stretch in stretches)))
+        write_landings(out, landings(stretches, advance), withdrawn=withdrawn)
+    say(f"{summarise(tallies, intervals)}\n{'Device':<13}{runtime(device).name}")
+    say(f"{'Written':<13}{out}")
+
+
+def _check_output(out: Path) -> None:
+    if out.name == "detections.csv" and is_run(out.parent):
+        raise StrettoError(f"{out} belongs to a run, which is never overwritten. Change --out.")
+    if out.is_file() and out.suffix.lower() != ".csv":
+        raise StrettoError(f"{out} exists and is no CSV file, so it is left alone. Change --out.")
+
+
+def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:
+    if given := [name for name, value in reading._asdict().items() if value is not None]:
+        raise StrettoError(f"--{given[0].replace('_', '-')} is for files, and {path} is a run.")
+    countings = open_run(path).countings
+    stretches = [
+        _Stretch(c.shape, c.dtype, request.over(c.settings), len(c.frames), c.batches())
+        for c in countings
+        if len(c.frames)
+    ]
+    if not stretches:
+        raise StrettoError(f"The run {path} has no recorded frames to analyse.")
+    for counting in countings:
+        for note in counting.notes:
+            complain(f"{path}, counting {counting.id}: {note}", "Note")
+    return stretches
+
+
+@contextlib.contextmanager
+def _of_movie(path: Path, reading: Reading, request: Request) -> Generator[_Stretch]:
+    options = reading._asdict() | {"frames": _frame_range(reading.frames)}
+    rate = options.pop("frame_rate")
+    interval = None if rate is None else 1 / _amount("--frame-rate", rate, "Hz")
+    with open_movie(path, **options) as movie:
+        for note in movie.notes:
+            complain(f"{movie.path}: {note}", "Note")
+        if len(movie) < FEWEST_FRAMES:
+            raise StrettoError(
+                f"{path} is too short to analyse: it gives {len(movie)} "
+                f"frame{'s' * (len(movie) != 1)}, and {FEWEST_FRAMES} or more are needed."
+            )
+        # The file's bit depth is not passed on: a dim recording would then count as dark.
+        settings = request.over({"pixel_size": movie.pixel_size})
+        batches = movie.batches() if interval is None else _retimed(movie.batches(), interval)
+        yield _Stretch(movie.shape, movie.dtype, settings, len(movie), batches)
+
+
+def _retimed(batches: Iterable[Batch], interval: float) -> Iterator[Batch]:
+    for batch in batches:
+        infos = [info._replace(time=info.number * interval) for info in batch.infos]
+        yield Batch(batch.memory, batch.slots, infos)
+
+
+def _frame_range(text: str | None) -> slice | None:
+    if text is None:
+        return None
+    if not (ends := re.fullmatch(r"\s*(-?\d{1,18})?\s*:\s*(-?\d{1,18})?\s*", text)):
+        raise StrettoError(f"--frames takes a range such as 100:200, :200 or 100:, not {text!r}.")
+    return slice(*(end and int(end) for end in ends.groups()))
+
+
+def _amount(option: str, text: str, unit: str) -> float:
+    try:
+        value = magnitude(text.strip(), unit)
+    except StrettoError as error:
+        raise StrettoError(f"{option}: {error}") from None
+    if value <= 0:
+        raise StrettoError(f"{option} must be above 0, not {text.strip()}.")
+    return value
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Generator[Callable[[int], None]]:
+    """Gives a function to call with the number of frames done. Only a terminal shows a bar."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Detecting", total=total)
+        yield lambda done: bar.update(task, completed=done)
