@@ -60,6 +60,7 @@ class Analysis:
 
         ring, run, settings = self._ring, self._run, self._settings()
         with Detector(ring.shape, ring.dtype, settings, first_id=run.next_id) as detector:
+            detector.pin(ring.memory)
             if self.stopping:
                 return
             with run.counting(ring, settings, record=self._record, camera=self._camera) as writer:

@@ -19,6 +19,7 @@ _TEAM = 128
 # A CPU wants a chunk to stay in its cache. A GPU wants few launches and few waits.
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 8 << 20, 128 << 20
 _MOST_FRAMES = 512
+_BACKLOG = 32
 
 
 class Graph:
@@ -34,30 +35,35 @@ class Graph:
         chunk = chunk or min(budget // frame_bytes, _MOST_FRAMES)
         self.chunk = max(chunk // period, 1) * period
 
-        self._pins = not runtime.is_cpu
+        self._apart = not runtime.is_cpu  # Whether the device has memory of its own.
         self._pinned: Pinned | None = None
         self._queue = cl.CommandQueue(runtime.context)
         self._transfers = cl.CommandQueue(runtime.context)
         team = 1 if runtime.is_cpu else min(_TEAM, runtime.device.max_work_group_size)
-        self._streams = allocate(self._queue, order, self.chunk)
+        self._streams = allocate(runtime, self._queue, order, self.chunk)
         wiring = Wiring(self._queue, self._streams, _compile(order, runtime, team), team)
         self._steps = [(stage.bind(wiring), stage.period) for stage in order[1:]]
         self._queue.finish()
         self._arrived = self._done = 0
         self._copies: list[cl.Event] = []
 
+    def pin(self, memory: NDArray[Any]) -> None:
+        """Prepares for fast uploads from the memory in which batches will lie. It can take 1 s."""
+        self._unpin()
+        if self._apart:
+            self._pinned = Pinned(self._transfers, memory)
+
     def feed(self, batch: Batch) -> None:
         """Takes frames, whose pixels are not needed once it returns.
 
-        A batch of a chunk or more means a backlog, so work on its last chunk is kept for the
-        next call, where it overlaps the next upload. `drain` does that work now.
+        A large batch means a backlog, so on a GPU the work on its last chunk is kept for the next
+        call, where it overlaps the next upload. `drain` does that work now.
         """
         if batch.memory.shape[1:] != self._source.shape:
             raise StrettoError(
                 f"Frames of shape {batch.memory.shape[1:]} came to a graph "
                 f"that was built for {self._source.shape}."
             )
-        self._pin(batch.memory)
         try:
             for start in range(0, len(batch), self.chunk):
                 uploaded, earlier = self._arrived, self._copies
@@ -74,7 +80,7 @@ class Graph:
         finally:
             self._transfers.finish()
             self._copies = []
-        if len(batch) < self.chunk:
+        if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
             self.drain()
 
     def drain(self) -> None:
@@ -104,11 +110,6 @@ class Graph:
                 run(self._done // period, frames // period)
             self._done += frames
             self._queue.finish()  # The next upload overwrites the oldest frames.
-
-    def _pin(self, memory: NDArray[Any]) -> None:
-        if self._pins and not (self._pinned and self._pinned.memory is memory):
-            self._unpin()
-            self._pinned = Pinned(self._transfers, memory)
 
     def _unpin(self) -> None:
         if self._pinned:

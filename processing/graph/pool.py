@@ -7,13 +7,14 @@ import numpy as np
 import pyopencl as cl
 
 from ...acquisition import StrettoError
+from ..opencl import Runtime
 from .stage import Source, Stage
 from .stream import Stream
 
 _SLACK = 256  # Bytes past the end, so that a vector that starts in the last row can be loaded.
 
 
-def allocate(queue: cl.CommandQueue, order: Sequence[Stage], chunk: int) -> dict[Stage, Stream]:
+def allocate(runtime: Runtime, queue: cl.CommandQueue, order: Sequence[Stage], chunk: int) -> dict[Stage, Stream]:
     """Zeroed streams for running the stages in `order` on up to `chunk` frames at a time."""
     history = dict.fromkeys(order, 0)
     last_reader = {stage: stage for stage in order}
@@ -45,7 +46,7 @@ def allocate(queue: cl.CommandQueue, order: Sequence[Stage], chunk: int) -> dict
             if last_reader[read] is stage and not history[read] and not isinstance(read, Source)
         ]
 
-    device = queue.device
+    device = runtime.device
     if max(sizes) > device.max_mem_alloc_size or sum(sizes) > device.global_mem_size:
         rows, columns = order[0].shape
         raise StrettoError(
@@ -54,7 +55,7 @@ def allocate(queue: cl.CommandQueue, order: Sequence[Stage], chunk: int) -> dict
             f"{device.global_mem_size / 2**30:.1f} and {device.max_mem_alloc_size / 2**30:.1f}. "
             "Crop or bin the frames, or use a larger device."
         )
-    buffers = [cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for size in sizes]
+    buffers = [runtime.buffer(size) for size in sizes]
     for buffer in buffers:
         cl.enqueue_fill_buffer(queue, buffer, np.int32(0), 0, buffer.size)
     queue.finish()

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -56,6 +56,10 @@ class Detector:
         sinks = pipeline(Source(shape, dtype), settings, self._plan, self._on_fit, self._on_peaks)
         self._graph = Graph(sinks, runtime or best_runtime())
 
+    def pin(self, memory: NDArray[Any]) -> None:
+        """Prepares for fast uploads from the memory, such as a ring's, in which frames will lie."""
+        self._graph.pin(memory)
+
     def feed(self, batch: Batch) -> Findings:
         """Takes frames, whose pixels are not needed once it returns."""
         if self._ended:
@@ -79,7 +83,10 @@ class Detector:
 
     def follow(self, batches: Iterable[Batch]) -> Iterator[Findings]:
         """Feeds all the batches, and finishes."""
-        yield from map(self.feed, batches)
+        for batch in batches:
+            if not self._frames:
+                self.pin(batch.memory)
+            yield self.feed(batch)
         yield self.finish()
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,10 @@ def choose(wanted: str = "") -> cl.Device:
 
 
 def _listed() -> dict[tuple[int, int], cl.Device]:
+    # Left to itself, Linux wakes all of PoCL's threads on one core. PoCL's remedy ignores any
+    # choice of cores that the user has made, so it is only for where there is none.
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
+        os.environ.setdefault("POCL_AFFINITY", "1")
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # How the loader says that there are none.

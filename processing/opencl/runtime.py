@@ -5,11 +5,13 @@ import os
 import threading
 import warnings
 
+import numpy as np
 import pyopencl as cl
 
 from .choice import choose, describe
 
 _OPTIONS = ["-cl-denorms-are-zero", "-w"]
+_ALIGNMENT = 4096
 
 
 class Runtime:
@@ -22,6 +24,15 @@ class Runtime:
         self.is_cpu = device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
         self._programs: dict[str, cl.Program] = {}
         self._building = threading.Lock()
+
+    def buffer(self, size: int) -> cl.Buffer:
+        """Memory for kernels. On a CPU it comes from NumPy, which asks for huge pages."""
+        if not self.is_cpu:
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+        spare = np.empty(size + _ALIGNMENT, np.uint8)
+        memory = spare[-spare.ctypes.data % _ALIGNMENT :][:size]
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self.context, flags, hostbuf=memory)
 
     def program(self, source: str) -> cl.Program:
         """Loads each source once for each process. pyopencl or the driver keeps it on disk."""
