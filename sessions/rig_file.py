@@ -176,6 +176,8 @@ def _refuse_unknown(keys: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def _choose_camera(name: object, cameras: Mapping[str, Camera]) -> Camera:
+    if not cameras:
+        raise StrettoError("the rig has no camera for it")
     if name is None and len(cameras) == 1:
         return next(iter(cameras.values()))
     if name is None:

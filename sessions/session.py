@@ -20,6 +20,7 @@ from ..devices import (
     Description,
     DeviceError,
     Rack,
+    StrettoError,
     UnsafeError,
     load_units,
     open_rack,
@@ -104,10 +105,17 @@ class Session:
         return self.run
 
     async def _close_run(self, ending: Ending) -> None:
+        """A disk that fails now fails the run, but must not hide a device that is still on."""
         if self.run:
             self.rack.events.emit("end", "session", **ending._asdict())
-            with trio.CancelScope(shield=True):
-                self.summary = str(await trio.to_thread.run_sync(self.run.close, *ending))
+            try:
+                with trio.CancelScope(shield=True):
+                    summary = await trio.to_thread.run_sync(self.run.close, *ending)
+                    self.summary = str(summary)
+            except StrettoError as error:
+                self.run.problems.append(str(error))
+            if self.run.problems and ending.outcome == "completed":
+                self._job.ending = Ending("failed", "\n".join(self.run.problems))
 
 
 @asynccontextmanager

@@ -112,7 +112,8 @@ class Job(Caller):
             await self.stopped.wait()
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(rack.make_safe)
-                for device, undo in sorted(self._undo[::-1], key=lambda u: u[0].safe_order):
+                self._undo.reverse()
+                for device, undo in sorted(self._undo, key=lambda undo: undo[0].safe_order):
                     failure = f"{device.name}.{undo}: no answer within {UNDO_TIMEOUT:g} s"
                     with trio.move_on_after(UNDO_TIMEOUT):
                         try:

@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from numbers import Real
 from typing import Any, TypeAlias
 
 from .errors import UnitError
@@ -15,6 +16,7 @@ from .errors import UnitError
 _TERM = r"(?:°?[^\W\d]+|%)(?:(?:\^|\*\*) ?-?\d)?"
 _UNIT = re.compile(rf"(?:(?:1? ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(.{0,60})")
+_APART = "delta_degC"  # pint's kelvin for differences: no offset applies to it
 
 
 class Quantity:
@@ -35,18 +37,21 @@ class Quantity:
 
     def __format__(self, spec: str) -> str:
         number = format(self.magnitude if spec else float(f"{self.magnitude:.9g}"), spec)
-        return f"{number} {re.sub(r'^u(?=[A-Za-z])', 'µ', self.unit.replace('deg', '°'))}".rstrip()
+        unit = self.unit.replace(_APART, "K").replace("deg", "°")
+        return f"{number} {re.sub('^u(?=[A-Za-z])', 'µ', unit)}".rstrip()
 
     def __repr__(self) -> str:
         return format(self)
 
     def _compare(self, relation: Callable[[float, float], bool], other: Amount) -> bool:
-        return relation(_rounded(self.magnitude), _rounded(magnitude(other, self.unit)))
+        convert = difference if self.unit == _APART else magnitude
+        return relation(_rounded(self.magnitude), _rounded(convert(other, self.unit)))
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, str | int | float | Quantity):
-            return NotImplemented
-        return self._compare(operator.eq, other)
+    def __eq__(self, other: Any) -> bool:
+        try:
+            return self._compare(operator.eq, other)
+        except UnitError:
+            return False
 
     def __lt__(self, other: Amount) -> bool:
         return self._compare(operator.lt, other)
@@ -65,7 +70,7 @@ class Quantity:
 
     def __sub__(self, other: Amount) -> Quantity:
         if _has_offset(quantity(other).unit):  # two temperatures are so many kelvins apart
-            return Quantity(_rounded(magnitude(self, "K") - magnitude(other, "K")), "K")
+            return Quantity(_rounded(magnitude(self, "K") - magnitude(other, "K")), _APART)
         return Quantity(self.magnitude - difference(other, self.unit), self.unit)
 
     def __mul__(self, factor: float) -> Quantity:
@@ -94,7 +99,7 @@ def quantity(amount: Any) -> Quantity:
             return Quantity(float(parts[1]), re.sub("^/", "1/", parts[2]))
     elif hasattr(amount, "units"):
         return Quantity(float(amount.magnitude), format(amount.units, "D"))
-    elif hasattr(amount, "__float__") and not isinstance(amount, bool):
+    elif not isinstance(amount, bool) and isinstance(amount, Real):
         return Quantity(float(amount), "")
     raise UnitError(f"{amount!r:.80} is not a number with a unit, such as '2.5 mW' or '50 uL/min'")
 
@@ -128,7 +133,8 @@ def _convert(amount: Amount, unit: str, absolute: bool) -> float:
     if given.unit != unit:
         if not given.unit and unit != "%":
             raise UnitError(f"{amount!r} has no unit; write it like '{value:g} {unit}'")
-        scale, offset = _conversion(given.unit, unit)
+        units = (given.unit, unit)
+        scale, offset = _conversion(*(u if absolute else u.replace(_APART, "K") for u in units))
         value = _rounded(value * scale + offset * absolute)
     if not math.isfinite(value):
         raise UnitError(f"{amount!r} is not a finite number")

@@ -61,6 +61,7 @@ class Camera(Device, ABC):
     async def make_safe(self) -> None:
         self._stop.set()
         async with self._busy:
+            self._stop.set()  # again, in case a start held the lock
             if self.state.value == "acquiring":
                 self.enter("idle")
 

@@ -1,12 +1,11 @@
 """Lasers: off, on or at fault. The safe state is off."""
 
-from abc import ABC, abstractmethod
-
-from ..core.device import Device, command
+from ..core.device import command
 from ..core.parameters import Setting
+from .output import Output
 
 
-class Laser(Device, ABC):
+class Laser(Output):
     """A light source with a power and a switch."""
 
     family = "laser"
@@ -16,14 +15,10 @@ class Laser(Device, ABC):
     def __init__(self) -> None:
         super().__init__("off")
 
-    @abstractmethod
-    async def _switch(self, on: bool) -> None: ...
-
     @command(undo="off")
     async def on(self) -> None:
         """Switches the light on, unless the power that the laser holds is past its limits."""
-        self.power.check(await self.power.get())
-        await self._switch(True)
+        await self._switch_on(self.power)
         self.enter("on")
 
     @command(stops=True)

@@ -1,20 +1,20 @@
 """Pumps: stopped, running, dispensing or at fault. The safe state is stopped."""
 
 import math
-from abc import ABC, abstractmethod
 
 import trio
 
-from ..core.device import Device, command
+from ..core.device import command
 from ..core.errors import DeviceError, LimitError, StateError
 from ..core.events import Event
 from ..core.parameters import Reading, Setting
 from ..core.units import Amount, Quantity, magnitude
+from .output import Output
 
 _HAIR = 1e-6  # uL, so that rounding never leaves a volume too small for the clock to wait for
 
 
-class Pump(Device, ABC):
+class Pump(Output):
     """A pump that never delivers more than its budget, by default its syringe's capacity."""
 
     family = "pump"
@@ -32,17 +32,15 @@ class Pump(Device, ABC):
         self._since = 0.0
         self._flow = 0.0  # uL/s
         self._moving = False
+        self._dose: object = None
         self._changed = trio.Event()
-
-    @abstractmethod
-    async def _switch(self, on: bool) -> None: ...
 
     @command(states=["stopped", "running"], undo="stop")
     async def start(self) -> None:
         """Pumps at the set rate until it is stopped."""
         if await self._read_remaining() < _HAIR:
             raise LimitError(self._spent())
-        await self._start("running")
+        await self._switch_on(self.rate, lambda: self._begin("running"))
 
     @command(stops=True)
     async def stop(self) -> None:
@@ -57,25 +55,21 @@ class Pump(Device, ABC):
             raise LimitError(
                 f"{volume} must be above 0 and within the {left:g} µL left of the budget"
             )
-        if not (await self.rate.get()).magnitude:
-            raise StateError("the rate is 0; set it first")
-        before = self._account()
+        before, mine = self._account(), object()
         try:
-            await self._start("dispensing")
-            while self.state.value == "dispensing" and await self._short_of(before + dose):
+            await self._switch_on(self.rate, lambda: self._begin("dispensing", mine))
+            while self._dose is mine and await self._short_of(before + dose):
                 pass
         finally:
-            if self.state.value != "running":  # unless it was stopped, and started for another
-                with trio.move_on_after(10, shield=True) as patience:
-                    await self.make_safe()
-                if patience.cancelled_caught:
-                    self.fail("it did not answer when told to stop")
+            if self._dose is mine:
+                await self._halt()
         if self.fault:
             raise DeviceError(self.fault)
         return Quantity(self._account() - before, "uL")
 
     async def make_safe(self) -> None:
         await self._switch(False)
+        self._dose = None
         self._move(False)
         self.enter("stopped")
 
@@ -84,17 +78,29 @@ class Pump(Device, ABC):
             while True:
                 if await self._short_of(self._budget):
                     continue
-                if self._moving and self.state.value != "dispensing":
-                    with trio.fail_after(10):
-                        await self.make_safe()
-                    self.fail(f"stopped, because {self._spent()}")
+                if self._moving:
+                    planned = self._dose is not None
+                    await self._halt()
+                    if not planned:
+                        self.fail(f"stopped, because {self._spent()}")
                 await self._changed.wait()
 
-    async def _start(self, state: str) -> None:
-        self.rate.check(await self.rate.get())
-        self._move(True)  # first, because a start that seems to fail may have worked
+    def _begin(self, state: str, dose: object = None) -> None:
+        if self._dose or (dose and self._moving):
+            raise StateError("another call has started it meanwhile")
+        if dose and not self.rate.value:
+            raise StateError("the rate is 0; set it first")
+        self._dose = dose
+        self._move(True)  # before the switch, because a start that seems to fail may have worked
         self.enter(state)
-        await self._switch(True)
+
+    async def _halt(self) -> None:
+        """Stops by itself. Nobody may be there to see an error, so that is a fault."""
+        try:
+            with trio.fail_after(10, shield=True):
+                await self.make_safe()
+        except Exception as error:
+            self.fail(f"it would not stop: {str(error) or 'no answer'}")
 
     async def _short_of(self, volume: float) -> bool:
         """If less than `volume` has gone out, waits until it should have, or the flow changes."""

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
-from typing import NoReturn, TextIO
+from typing import NoReturn, TextIO, cast
 
 from .system import Signalled, raise_on_signals, silence
 
@@ -15,8 +15,8 @@ def exit_with(work: Callable[[], object]) -> NoReturn:
     """Exits with the status that `work` returns. What is meant for users gets no traceback."""
     try:
         raise_on_signals()
-        if isinstance(sys.stdout, TextIOWrapper):  # so that a pipe, too, shows lines as they come
-            sys.stdout.reconfigure(line_buffering=True, errors="replace")
+        # So that a pipe, too, shows lines as they come.
+        cast(TextIOWrapper, sys.stdout).reconfigure(line_buffering=True, errors="replace")
         status = work()
     except Signalled as signalled:
         status = 128 + signalled.number
@@ -33,10 +33,10 @@ def exit_with(work: Callable[[], object]) -> NoReturn:
     sys.exit(status if isinstance(status, int) else 0)
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
+def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
     """Prints, if anybody is still there to read it."""
     try:
-        print(text, file=stream, flush=True)
+        print(text, file=stream, end=end, flush=True)
     except OSError:
         silence(stream or sys.stdout)
 

@@ -23,7 +23,9 @@ class Host:
     """Serves one protocol, and stops for a signal or for the death of either other process."""
 
     def __init__(self, channel: Channel) -> None:
-        self.report = Report(outcome="", message="", signal=0, unsafe="", folder="", summary="")
+        self.report = Report(
+            outcome="", message="", signal=0, unsafe="", folder="", summary="", winding_up=False
+        )
         self.orphaned = False
         self._job = Job()
         self._channel = channel
@@ -49,6 +51,7 @@ class Host:
         on_signals(lambda _: None)
         outcome, self.report["message"] = self._job.ending or Ending("completed")
         self.report["outcome"] = self.report["outcome"] or outcome
+        self.report["winding_up"] = self._server.winding_up
 
     async def _serve(self, rig: str, out: str, counts: bool) -> None:
         session = Session(RigFile(rig or None), self._job)

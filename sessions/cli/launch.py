@@ -1,6 +1,7 @@
 """Starts the rig's process and the protocol's, sees both to their end, and reports."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from .system import ignore_signals, on_signals, private_folder, signal_name, spa
 PROTOCOL_GONE = 0
 """On the lifeline to the rig's process. Any other byte is the number of a signal."""
 _TICK = 0.02
-_LAST_WORDS = 0.3
+_PATIENCE = 5.0
+"""Seconds for the `finally` of a protocol that was stopped. The rig is safe meanwhile."""
 
 
 class Report(TypedDict):
@@ -29,6 +31,7 @@ class Report(TypedDict):
     unsafe: str
     folder: str
     summary: str
+    winding_up: bool
 
 
 def launch(
@@ -68,16 +71,10 @@ def launch(
         report: Report | None = (
             json.loads(report_file.read_text()) if report_file.exists() else None
         )
-        # After a good run, the protocol's own threads and exit handlers may take their time.
-        good = report is not None and report["outcome"] == "completed"
-        deadline = time.monotonic() + _LAST_WORDS
-        while runner.poll() is None and ((good and not signals) or time.monotonic() < deadline):
-            time.sleep(_TICK)
-        runner.kill()
-        runner.wait()
+        _see_off(runner, report, signals)
         ignore_signals()
     if sys.stdout.isatty():
-        say("\r\x1b[K\x1b[A")  # a protocol that was killed leaves its progress line behind
+        say("\r\x1b[K", end="")  # a protocol that was killed leaves its progress line behind
     return _conclude(report, host.returncode, runner.returncode)
 
 
@@ -98,6 +95,20 @@ def _watch(
             relayed = True
         else:
             time.sleep(_TICK)
+
+
+def _see_off(runner: subprocess.Popen[bytes], report: Report | None, signals: list[int]) -> None:
+    """Ends the protocol's process: at once if it is stuck, or if another signal comes."""
+    patience, before = 0.0, len(signals)
+    if report and report["outcome"] == "completed" and not signals:
+        patience = math.inf  # for its own threads and exit handlers
+    elif report and report["winding_up"]:
+        patience = _PATIENCE
+    deadline = time.monotonic() + patience
+    while runner.poll() is None and time.monotonic() < deadline and len(signals) == before:
+        time.sleep(_TICK)
+    runner.kill()
+    runner.wait()
 
 
 def _conclude(report: Report | None, host: int, runner: int) -> int:

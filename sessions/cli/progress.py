@@ -1,5 +1,6 @@
 """Live progress: one line that changes on a terminal, or a line now and then in a pipe."""
 
+import shutil
 import sys
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager, suppress
@@ -42,8 +43,8 @@ class Progress:
                 text = await status()
                 line = f"{trio.current_time() - start:3.0f} s | {text}"
                 if self._terminal and self._line_start:
-                    # With wrapping off, a narrow terminal cuts the line and does not scroll.
-                    self._terminal.write(f"\r\x1b[?7l\x1b[36m{line}\x1b[0m\x1b[K\x1b[?7h")
+                    line = line[: shutil.get_terminal_size().columns - 1]
+                    self._terminal.write(f"\r\x1b[36m{line}\x1b[0m\x1b[K")
                     self._terminal.flush()
                     self._drawn = True
                 elif not self._terminal and text != last:

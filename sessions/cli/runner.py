@@ -88,6 +88,7 @@ class Runner:
         await self._channel.listen(self._client.handle)
 
     def _halt(self, ending: Ending) -> None:
+        self._channel.send("winding up")
         self._scope.relative_deadline = FAULT_GRACE if ending.outcome == "failed" else 0
 
     def _missed(self, error: Exception) -> None:
@@ -98,6 +99,7 @@ class Runner:
         # that blocks, as in `time.sleep`.
         first, self._signalled = not self._signalled, True
         if first and not trio.lowlevel.currently_ki_protected():
+            self._channel.send("winding up")
             raise Signalled(number)
 
 

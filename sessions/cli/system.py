@@ -52,6 +52,23 @@ def ignore_signals() -> None:
 
 def relay_signals(descriptor: int) -> None:
     """Has each signal's number written to a pipe, which happens even while the GIL is held."""
+
+    def leave_out_child() -> None:
+        # Or the SIGTERM with which multiprocessing ends its workers would stop the run.
+        signal.set_wakeup_fd(-1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor, inheritable=False)
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        unblock()
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS),
+        after_in_parent=unblock,
+        after_in_child=leave_out_child,
+    )
     os.set_blocking(descriptor, False)
     os.set_inheritable(descriptor, False)
     signal.set_wakeup_fd(descriptor, warn_on_full_buffer=False)

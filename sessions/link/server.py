@@ -44,6 +44,8 @@ class Server:
         self.protocol: dict[str, Any] = {}
         """What the client says of its protocol, once `begun`."""
         self.begun = trio.Event()
+        self.winding_up = False
+        """The protocol has taken in that the run is over, so it is not simply stuck."""
         self.left = trio.Event()
         self._channel = channel
         self._job = job
@@ -57,8 +59,10 @@ class Server:
             self.begun.set()
         elif kind == "stop":
             self._job.stop(Ending(*body))
-        elif kind == "leave":
-            self.left.set()
+        elif kind in ("winding up", "leave"):
+            self.winding_up = True
+            if kind == "leave":
+                self.left.set()
         elif kind == "cancel" and request in self._scopes:
             self._scopes[request].cancel()
         elif kind in ("next", "pause", "close") and request in self._demands:

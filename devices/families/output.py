@@ -1,0 +1,27 @@
+"""What lasers and pumps share: a switch that a stop always has the last word on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ..core.device import Device
+from ..core.errors import StateError
+from ..core.parameters import Setting
+
+
+class Output(Device, ABC):
+    """A device that acts on the world while its switch is on."""
+
+    @abstractmethod
+    async def _switch(self, on: bool) -> None: ...
+
+    async def _switch_on(
+        self, level: Setting, just_before: Callable[[], None] = lambda: None
+    ) -> None:
+        stops = self.stops
+        level.check(await level.get())  # it may have been left there by somebody else
+        if self.stops == stops:
+            just_before()
+            await self._switch(True)
+        if self.stops != stops:
+            await self.make_safe()
+            raise StateError("a stop came while it was starting")

@@ -1,0 +1,512 @@
+"""`stretto run`, with real processes and signals, on instruments that keep their state in files."""
+
+import contextlib
+import os
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from stretto.acquisition.runs import open_run
+
+STRETTO = str(Path(sys.executable).with_name("stretto"))
+EXAMPLES = Path(__file__).parents[3] / "examples"
+
+DRIVERS = """
+import contextlib, itertools, os, pathlib, trio
+from stretto.devices import *
+
+class Switch:
+    async def connect(self):
+        pathlib.Path("rig.pid").write_text(str(os.getpid()))
+        if pathlib.Path("never-connects").exists():
+            await trio.sleep_forever()
+
+    async def _switch(self, on):
+        if not on and pathlib.Path(f"{self.name}.stuck").exists():
+            raise DeviceError("stuck")
+        if not on and pathlib.Path("slow-to-stop").exists():
+            pathlib.Path("stopping").touch()
+            await trio.sleep(0.3)
+        if on:
+            pathlib.Path(f"{self.name}.on").touch()
+        else:
+            pathlib.Path(f"{self.name}.on").unlink(missing_ok=True)
+
+class FileLaser(Switch, Laser):
+    def __init__(self):
+        super().__init__()
+        self.power = Setting(unit="mW", value=1.0)
+
+class FilePump(Switch, Pump):
+    def __init__(self):
+        super().__init__("1 mL")
+        self.rate = Setting(unit="uL/min", value=60.0)
+
+class Ticker(Device):
+    @stream()
+    @contextlib.asynccontextmanager
+    async def ticks(self, count, then=None):
+        send, receive = trio.open_memory_channel(count)
+        async def produce():
+            async with send:
+                for number in range(count):
+                    await send.send(number)
+                    await trio.sleep(0.002)
+                if then:
+                    raise LimitError(then)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(produce)
+                yield receive
+                nursery.cancel_scope.cancel()
+"""
+RIG = """
+[laser]
+driver = "drivers:FileLaser"
+limits.power = ["0 mW", "40 mW"]
+[pump]
+driver = "drivers:FilePump"
+[ticker]
+driver = "drivers:Ticker"
+"""
+OPENING = """\
+import ctypes, os, pathlib, signal, sys, time, trio
+async def protocol(rig):
+    await rig.laser.on()
+    await rig.pump.start()
+    pathlib.Path("protocol.pid").write_text(str(os.getpid()))
+"""
+HOLD_THE_GIL = "sum(range(10**13))"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+class Lab:
+    def __init__(self, folder, sockets):
+        self.folder, self.sockets, self.process = folder, sockets, None
+        (folder / "drivers.py").write_text(DRIVERS)
+        (folder / "rig.toml").write_text(RIG)
+
+    def command(self, *args, **env):
+        self.process = subprocess.Popen(
+            [STRETTO, *map(str, args)],
+            cwd=self.folder,
+            env=os.environ | {"TMPDIR": str(self.sockets)} | env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        return self
+
+    def start(self, body, *args, opening=OPENING, rig=("--rig", "rig.toml")):
+        body = textwrap.indent(textwrap.dedent(body).strip(), "    " if opening else "")
+        (self.folder / "assay.py").write_text(f"{opening}{body}\n")
+        return self.command("run", "assay.py", *rig, "--out", "run", *args)
+
+    def pid(self, name):
+        file = self.folder / f"{name}.pid"
+        wait_for(lambda: file.exists() and file.read_text())
+        return int(file.read_text())
+
+    def finish(self):
+        """Waits until every process has let go of the pipes, and returns the exit status."""
+        self.out, self.err = self.process.communicate(timeout=100)
+        return self.process.returncode
+
+    def still_on(self):
+        return sorted(path.stem for path in self.folder.glob("*.on"))
+
+    @property
+    def run(self):
+        return open_run(self.folder / "run")
+
+    def ends(self, status, outcome):
+        assert self.finish() == status, self.err
+        assert self.still_on() == []
+        assert self.run.outcome == outcome
+        assert list(self.sockets.iterdir()) == []
+        return self.err
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with tempfile.TemporaryDirectory() as sockets:
+        lab = Lab(tmp_path, Path(sockets))
+        yield lab
+        if lab.process and lab.process.poll() is None:
+            lab.process.kill()
+            lab.process.communicate()
+
+
+def test_without_a_rig_file_the_simulated_rig_is_used_and_named(lab):
+    source = """
+        async def protocol(rig, volume: str = "200 uL", repeats: int = 1, rinse: bool = False):
+            await rig.bath.setpoint.set("25 degC")
+            print(await rig.bath.setpoint.get(), volume, repeats + 1, rinse)
+            await rig.laser.power.set("10 mW")
+            await rig.laser.on()
+            await rig.pump.rate.set("50 uL/min")
+            await rig.pump.start()
+    """
+    assert (
+        lab.start(source, "--repeats", "-3", "--rinse", opening="", rig=()).ends(0, "completed")
+        == ""
+    )
+    assert "simulated rig" in lab.out
+    assert "25.0 °C 200 uL -2 True\n" in lab.out
+    protocol = lab.run.metadata["protocol"]
+    assert protocol["arguments"] == {"volume": "200 uL", "repeats": -3, "rinse": True}
+    assert "rig.pump.start" in protocol["source"]
+
+
+def test_a_value_past_a_limit_gives_one_line_with_the_protocols_line(lab):
+    assert lab.start('await rig.laser.power.set("1 W")').ends(1, "failed") == (
+        "Error: assay.py, line 6: laser.power: 1 W is outside the limits of 0 mW to 40 mW\n"
+    )
+
+
+def test_a_bug_shows_only_the_users_frames(lab):
+    error = lab.start("import json\njson.loads('{')").ends(1, "failed")
+    assert 'File "assay.py", line 7' in error
+    assert error.count('File "') == 1
+    assert "JSONDecodeError" in lab.run.message
+
+
+@pytest.mark.parametrize(
+    ("body", "needs"),
+    [
+        ("rig.laser.off()", "await"),
+        (f"rig.laser.off()\n{HOLD_THE_GIL}", "await"),
+        ("async for _ in rig.ticker.ticks(1): pass", "async with"),
+    ],
+)
+def test_a_missing_await_fails_the_run_and_names_the_line(lab, body, needs):
+    error = lab.start(body).ends(1, "failed")
+    assert error.startswith("Error: assay.py, line 6: ")
+    assert f"needs `{needs}`" in error
+    assert error.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("number", "send", "body"),
+    [
+        (signal.SIGINT, os.killpg, "await trio.sleep_forever()"),
+        (signal.SIGTERM, os.kill, "time.sleep(1000)"),
+        (signal.SIGHUP, os.killpg, "await rig.pump.stop(); await rig.pump.dispense('900 uL')"),
+        (signal.SIGINT, os.killpg, HOLD_THE_GIL),
+        (signal.SIGTERM, os.kill, HOLD_THE_GIL),
+    ],
+)
+def test_a_signal_ends_safely_whatever_the_protocol_is_doing(lab, number, send, body):
+    lab.start(body).pid("protocol")
+    assert lab.still_on()[0] == "laser"
+    send(lab.process.pid, number)
+    error = lab.ends(128 + number, "interrupted")
+    assert error == f"{lab.run.message} The rig is safe.\n"
+
+
+@pytest.mark.parametrize("process", ["protocol", "rig"])
+def test_a_signal_to_either_child_alone_does_the_same(lab, process):
+    lab.start(HOLD_THE_GIL).pid("protocol")
+    os.kill(lab.pid(process), signal.SIGTERM)
+    lab.ends(143, "interrupted")
+
+
+def test_a_burst_of_ctrl_c_does_not_cut_the_clean_up_short(lab):
+    (lab.folder / "slow-to-stop").touch()
+    lab.start("await trio.sleep_forever()").pid("protocol")
+    while lab.process.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(lab.process.pid, signal.SIGINT)
+        time.sleep(0.002)
+    assert "Traceback" not in lab.ends(130, "interrupted")
+
+
+def test_ctrl_c_during_the_clean_up_of_a_good_run_changes_nothing(lab):
+    (lab.folder / "slow-to-stop").touch()
+    lab.start("pass")
+    wait_for((lab.folder / "stopping").exists)
+    os.killpg(lab.process.pid, signal.SIGINT)
+    assert lab.ends(0, "completed") == ""
+
+
+@pytest.mark.parametrize("moment", ["spawning", "connecting"])
+def test_ctrl_c_during_start_up_leaves_nothing_behind(lab, moment):
+    (lab.folder / "never-connects").touch()
+    lab.start("pass")
+    wait_for(lambda: any(lab.sockets.iterdir()) if moment == "spawning" else lab.pid("rig"))
+    os.killpg(lab.process.pid, signal.SIGINT)
+    assert (lab.finish(), lab.err) == (130, "Stopped by Ctrl-C.\n")
+    assert not (lab.folder / "run").exists()
+
+
+def test_a_stopped_protocol_can_wind_up_but_not_switch_on_again(lab):
+    body = """
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            await trio.sleep_forever()
+        finally:
+            with trio.CancelScope(shield=True):
+                while await rig.laser.state.get() == "on":
+                    pass
+                await rig.pump.stop()
+                try:
+                    await rig.laser.on()
+                except Exception as error:
+                    print(type(error).__name__)
+    """
+    lab.start(body).ends(130, "interrupted")
+    assert "StateError" in lab.out
+
+
+def test_when_the_protocols_process_is_killed_its_undo_runs(lab):
+    os.kill(lab.start(HOLD_THE_GIL).pid("protocol"), signal.SIGKILL)
+    assert "protocol's process died" in lab.ends(1, "failed")
+    undone = [e["source"] for e in lab.run.events if e["data"].get("caller") == "undo"]
+    assert undone == ["laser.off", "pump.stop"]
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_when_the_command_is_killed_the_rig_still_ends_safe(lab, send):
+    lab.start(HOLD_THE_GIL).pid("protocol")
+    send(lab.process.pid, signal.SIGKILL)
+    lab.ends(-signal.SIGKILL, "failed")
+
+
+def test_the_death_of_the_rigs_process_is_said_loudly(lab):
+    lab.start("await trio.sleep_forever()").pid("protocol")
+    os.kill(lab.pid("rig"), signal.SIGKILL)
+    assert lab.finish() == 3
+    assert "SIGKILL. LASERS AND PUMPS MAY STILL BE ON" in lab.err
+
+
+def test_a_device_that_cannot_be_made_safe_is_said_loudly(lab):
+    (lab.folder / "laser.stuck").touch()
+    assert lab.start("pass").finish() == 3
+    assert lab.err.startswith("DANGER: LASER MAY STILL BE ON")
+    assert lab.still_on() == ["laser"]
+    assert lab.run.outcome == "failed"
+    assert "LASER MAY STILL BE ON" in lab.run.message
+
+
+def test_the_budget_stops_the_pump_while_the_protocol_holds_the_gil(lab):
+    lab.start(f'await rig.pump.rate.set("2 mL/s")\n{HOLD_THE_GIL}')
+    assert "pump: stopped, because its budget of 1000 µL is spent" in lab.ends(1, "failed")
+
+
+def test_a_run_ends_safe_when_nobody_reads_its_output(lab):
+    lab.start("while True: print('x' * 100)").pid("protocol")
+    lab.process.stdout.close()
+    assert lab.process.wait(60) == 1
+    assert (lab.still_on(), lab.run.outcome) == ([], "failed")
+    lab.process.stderr.close()
+
+
+def test_only_the_owner_can_reach_the_socket(lab):
+    lab.start("await trio.sleep_forever()").pid("protocol")
+    (folder,) = lab.sockets.iterdir()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert (folder / "rig").is_socket()
+
+
+def test_values_errors_and_cancellation_cross_between_the_processes(lab):
+    body = """
+        import numpy, pint
+        from stretto.devices import LimitError, Receipt, StrettoError
+        receipt = await rig.laser.power.set(pint.Quantity(numpy.float32(0.5), "cW"))
+        assert isinstance(receipt, Receipt) and receipt.value == "5 mW"
+        await rig.laser.power.set(await rig.laser.power.get() * 2)
+        assert await rig.laser.power.get() == "10 mW"
+        for value, kind in [("1 W", LimitError), (object(), StrettoError)]:
+            try:
+                await rig.laser.power.set(value)
+                assert False
+            except kind:
+                pass
+        await rig.pump.stop()
+        with trio.move_on_after(0.2):
+            await rig.pump.dispense("900 uL")
+        assert not pathlib.Path("pump.on").exists()
+
+        async def ask(device, expected):
+            assert await rig[device].state.get() == expected
+        async with trio.open_nursery() as nursery:
+            for question in [("laser", "on"), ("pump", "stopped")] * 50:
+                nursery.start_soon(ask, *question)
+    """
+    lab.start(body).ends(0, "completed")
+
+
+def test_a_stream_loses_nothing_to_cancelled_waits_and_its_failure_ends_the_block(lab):
+    body = """
+        seen = []
+        async with rig.ticker.ticks(100) as ticks:
+            while len(seen) < 100:
+                with trio.move_on_after(0.001):
+                    seen.append(await anext(ticks))
+            assert [tick async for tick in ticks] == []
+        assert seen == list(range(100))
+        async with rig.ticker.ticks(3, then="no more"):
+            await trio.sleep_forever()
+    """
+    assert lab.start(body).ends(1, "failed") == "Error: assay.py, line 13: no more\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "args", "says"),
+    [
+        ("def protocol(rig): pass", [], "must define `async def protocol(rig)`"),
+        ("async def protocol(rig)\n  pass", [], 'File "assay.py", line 1'),
+        ("import nothing_here", [], "No module named 'nothing_here'"),
+        ("async def protocol(rig, n: int = 1): pass", ["--n", "x"], "--n"),
+        ("async def protocol(rig, volume: str): pass", [], "--volume"),
+    ],
+)
+def test_a_bad_protocol_or_option_leaves_no_folder(lab, source, args, says):
+    assert lab.start(source, *args, opening="").finish() == 1
+    assert says in lab.err
+    assert lab.err.count("Error: ") <= 2
+    assert "stretto/" not in lab.err
+    assert not (lab.folder / "run").exists()
+
+
+def test_a_bad_rig_file_or_a_missing_protocol_gives_one_line(lab):
+    (lab.folder / "rig.toml").write_text(RIG.replace("limits.power", "limits.powr"))
+    assert lab.start("pass").finish() == 1
+    assert lab.err.endswith("limits.powr: there is no such setting. Did you mean 'power'?\n")
+    assert lab.command("run", "nope.py").finish() == 1
+    assert lab.err == "Error: nope.py: cannot read the protocol: No such file or directory\n"
+    assert not list(lab.folder.glob("run*"))
+
+
+def test_an_existing_run_is_left_alone_and_no_instrument_is_touched(lab):
+    (lab.folder / "run").mkdir()
+    (lab.folder / "run" / "data").write_text("mine")
+    assert lab.start("pass").finish() == 1
+    assert "already exists" in lab.err
+    assert [path.read_text() for path in (lab.folder / "run").iterdir()] == ["mine"]
+    assert not (lab.folder / "rig.pid").exists()
+
+
+def test_help_lists_the_protocols_options_and_runs_nothing(lab):
+    source = 'async def protocol(rig, flow_rate: str = "5 uL/min"):\n  """Rinses."""'
+    assert lab.start(source, "--help", opening="").finish() == 0
+    assert "--flow-rate" in lab.out
+    assert "Rinses." in lab.out
+    assert not (lab.folder / "run").exists()
+
+
+def test_the_commands_help_loads_no_heavy_library(lab):
+    assert lab.command("--help", PYTHONPROFILEIMPORTTIME="1").finish() == 0
+    loaded = {line.rpartition("|")[2].strip() for line in lab.err.splitlines()}
+    assert "cyclopts" in loaded
+    assert not loaded & {"numpy", "trio", "zmq", "pint", "pyopencl"}
+
+
+def test_a_stopped_protocol_has_time_to_save_its_results(lab):
+    body = """
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            time.sleep(2.5)
+            print("saved with", list(pathlib.Path().glob("*.on")), "on")
+    """
+    lab.start(body).ends(143, "interrupted")
+    assert "saved with [] on" in lab.out
+
+
+def test_a_protocols_own_worker_processes_can_be_ended(lab):
+    body = """
+        import multiprocessing
+        worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[1000])
+        worker.start()
+        worker.terminate()
+        worker.join()
+        await trio.sleep(0.2)
+    """
+    lab.start(body).ends(0, "completed")
+
+
+def test_a_protocol_that_holds_the_gil_loses_no_frame_and_no_landing(lab):
+    # The ring's share for the detector would be full after about 2 s.
+    source = """
+        import ctypes
+        async def protocol(rig):
+            await rig.laser.on()
+            await rig.exposure.tune()
+            async with rig.counter.counting("3 s") as landings:
+                await rig.pump.start()
+                ctypes.PyDLL(None).sleep(4)
+                print("saw", sorted([landing.id async for landing in landings]))
+    """
+    lab.start(source, opening="", rig=()).ends(0, "completed")
+    run = lab.run
+    assert len(run.landings) > 5
+    assert f"saw {sorted(run.landings['id'].tolist())}" in lab.out
+    assert len(run.frames) > 250
+    assert set(run.gaps["cause"]) <= {"camera"}  # which only a starved machine gives
+
+
+def test_ctrl_c_while_counting_leaves_a_run_with_its_frames(lab):
+    lab.command("run", EXAMPLES / "hundredth_landing.py", "--count", 10**6, "--out", "run")
+    assert any(" landed" in line and "paused" not in line for line in lab.process.stdout)
+    os.killpg(lab.process.pid, signal.SIGINT)
+    lab.ends(130, "interrupted")
+    assert lab.run.frames[-1].shape == (167, 706)
+    assert lab.run.readings("pump.rate")["value"][-1] == 100
+
+
+def test_the_example_stops_the_pump_at_the_hundredth_landing(lab):
+    lab.command("run", EXAMPLES / "hundredth_landing.py", "--rate", "200 uL/min", "--out", "run")
+    lab.ends(0, "completed")
+    assert "Landing 100 came in frame" in lab.out
+    events = [(e["source"], e["data"].get("value")) for e in lab.run.events]
+    counts = [
+        n for name, n in events[: events.index(("pump.stop", None))] if name == "counter.confirmed"
+    ]
+    assert 100 <= counts[-1] < 150
+
+
+def test_the_example_counts_a_blank_and_a_dose(lab):
+    options = ["--blank", "1 s", "--volume", "3 uL", "--out", "run"]
+    lab.command("run", EXAMPLES / "blank_and_sample.py", *options).ends(0, "completed")
+    blank, sample = lab.run.countings
+    assert blank.tally.confirmed <= 1
+    assert f"Sample: {sample.tally.confirmed} landings" in lab.out
+    assert sample.tally.confirmed > 5
+
+
+def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
+    assert lab.command("demo", "--seconds", 4, "--out", "run").ends(0, "completed") == ""
+    run = lab.run
+    knock = run.intervals[run.intervals["cause"] == "vibration"][0]
+    assert (
+        run.landings["frame"].min() < knock["first"] < knock["last"] < run.landings["frame"].max()
+    )
+    assert f"{len(run.landings)} confirmed" in lab.out
+    assert "\x1b" not in lab.out
+    assert {"detections.csv", "landings.png"} <= {path.name for path in run.path.iterdir()}
+
+
+def test_a_demo_too_short_to_count_says_so(lab):
+    error = lab.command("demo", "--seconds", 0.01, "--out", "run").ends(0, "completed")
+    assert error.startswith("Warning: counter: no frame could be counted")
+
+
+def test_the_demo_without_an_opencl_device_gives_one_message_and_no_folder(lab):
+    assert lab.command("demo", "--out", "run", STRETTO_DEVICE="no such device").finish() == 1
+    assert lab.err.startswith("Error: ")
+    assert "Traceback" not in lab.err
+    assert not (lab.folder / "run").exists()
