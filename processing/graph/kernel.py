@@ -1,11 +1,13 @@
 """Stages that are one OpenCL kernel, written with the macros of prelude.cl."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike
+from pyopencl import cltypes
 
 from .stage import LANES, Run, Stage, Tap, Wiring
 
@@ -26,6 +28,11 @@ class Kernel(Stage):
     and rows that `EACH` visits, by default the output's vectors; with `team`, one work group makes
     each item. `clear` zeroes the output first.
     """
+
+    _place: ClassVar[str] = "get_global_id(2)"
+    """Which of a launch's items a work item is on."""
+    _extra: ClassVar[tuple[str, ...]] = ()
+    """Buffers that a subclass adds to the parameters."""
 
     def __init__(
         self,
@@ -54,13 +61,13 @@ class Kernel(Stage):
     def code(self) -> str:
         stages = [*(tap.stage for tap in self.inputs), self]
         parameters = ["long first_item", "int2 grid"]
-        defines = dict(self._defines)
+        defines = {**self._defines, "ITEM": f"(first_item + (long){self._place})"}
         for name, stage in zip([*self._names, "out"], stages, strict=True):
             defines[f"{name}_type"] = _C_TYPES[stage.dtype.str[1:]]
             element = f"{name}_type" if stage is self else f"const {name}_type"
             parameters += [f"global {element} *restrict {name}", f"int4 {name}_layout"]
         parameters += [f"float {name}" for name in self._scalars]
-        defines["PARAMETERS"] = ", ".join([*parameters, *self._extra()])
+        defines["PARAMETERS"] = ", ".join([*parameters, *self._extra])
         return "\n".join(
             [
                 *(f"#define {name} {value}" for name, value in defines.items()),
@@ -70,7 +77,7 @@ class Kernel(Stage):
         )
 
     def bind(self, wiring: Wiring) -> Run:
-        kernel, _ = self._with_arguments(wiring)
+        kernel, arguments = self._prepare(wiring)
         queue, team, out = wiring.queue, wiring.team, wiring.streams[self].buffer
         if self._grid is None:
             across, down = team, 1
@@ -82,23 +89,20 @@ class Kernel(Stage):
         def run(first: int, count: int) -> None:
             if self._clear:
                 cl.enqueue_fill_buffer(queue, out, np.int32(0), 0, out.size)
-            kernel.set_arg(0, np.int64(first))
-            cl.enqueue_nd_range_kernel(queue, kernel, (across, down, count), (team, 1, 1))
+            kernel(queue, (across, down, count), (team, 1, 1), first, *arguments)
 
         run(0, 1)  # Some runtimes finish compiling at the first launch, when frames would wait.
         return run
 
-    def _extra(self) -> Sequence[str]:
-        """Parameters that a subclass adds at the end."""
-        return ()
-
-    def _with_arguments(self, wiring: Wiring) -> tuple[cl.Kernel, int]:
-        """The kernel with its lasting arguments set, and their number."""
-        arguments: list[object] = [np.int64(0), np.array(self._grid or (0, 0), np.int32)]
+    def _prepare(self, wiring: Wiring) -> tuple[cl.Kernel, list[object]]:
+        """The kernel, and the arguments that follow the first item's index."""
+        arguments: list[object] = [np.array(self._grid or (0, 0), np.int32)]
         for stage in [*(tap.stage for tap in self.inputs), self]:
             arguments += [wiring.streams[stage].buffer, wiring.streams[stage].layout()]
-        arguments += map(np.float32, self._scalars.values())
+        arguments += self._scalars.values()
         kernel = wiring.kernels[self]
-        for index, argument in enumerate(arguments):
-            kernel.set_arg(index, argument)
-        return kernel, len(arguments)
+        # With the types declared, all arguments are set faster than one is without.
+        types = [np.int64, cltypes.int2, *[None, cltypes.int4] * (len(self.inputs) + 1)]
+        types += [np.float32] * len(self._scalars) + [None] * len(self._extra)
+        kernel.set_scalar_arg_dtypes(types)
+        return kernel, arguments

@@ -14,7 +14,9 @@ from .stream import Stream
 _SLACK = 256  # Bytes past the end, so that a vector that starts in the last row can be loaded.
 
 
-def allocate(runtime: Runtime, queue: cl.CommandQueue, order: Sequence[Stage], chunk: int) -> dict[Stage, Stream]:
+def allocate(
+    runtime: Runtime, queue: cl.CommandQueue, order: Sequence[Stage], chunk: int
+) -> dict[Stage, Stream]:
     """Zeroed streams for running the stages in `order` on up to `chunk` frames at a time."""
     history = dict.fromkeys(order, 0)
     last_reader = {stage: stage for stage in order}

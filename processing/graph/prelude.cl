@@ -2,11 +2,12 @@
 // pixels, and these macros wrap it in the loop that suits the device.
 
 #define STAGE kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void NAME(PARAMETERS)
+#ifndef INLINE
 #define INLINE __attribute__((always_inline)) static inline
+#endif
 #define UNROLL _Pragma("unroll")
 
-// The index of the item being made, and where any item of a stream lies.
-#define ITEM (first_item + (long)get_global_id(2))
+// A stream's element type, its sizes, and where an item lies. ITEM is the one being made.
 #define TYPE(s) s##_type
 #define WIDTH(s) (s##_layout.x)
 #define HEIGHT(s) (s##_layout.y)

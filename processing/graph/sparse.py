@@ -1,6 +1,6 @@
 """Sinks that run a kernel only at listed places, and bring back only those results."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyopencl as cl
@@ -11,13 +11,16 @@ from .stage import Run, Stage, Tap, Wiring
 
 
 class Sparse(Kernel):
-    """Gives each entry of `listing` to one work group, which fills `records`: so many, of so many floats.
+    """Gives each entry of `listing` to one work group, which fills `records`: rows of floats.
 
     An item of `listing` is rows of four ints. The first row starts with the number of rows that
     follow; where that is more than fit, the item has overflowed and counts as empty. The kernel
     finds its row at `ENTRY`, with the item's index in `ITEM`, and its records at `RECORD(n)`.
-    `function` gets each item's number of entries as listed, and all records, item by item.
+    `function` gets each item's first row, each entry's item among those, and the entries' records.
     """
+
+    _place = "jobs[get_group_id(0)].x"
+    _extra = ("global const int2 *jobs", "global float *records")
 
     def __init__(
         self,
@@ -26,59 +29,47 @@ class Sparse(Kernel):
         listing: Stage,
         inputs: Mapping[str, Stage | Tap],
         records: tuple[int, int],
-        function: Callable[[NDArray[np.int32], NDArray[np.float32]], None],
+        function: Callable[[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]], None],
         *,
         defines: Mapping[str, object],
-        scalars: Mapping[str, float] | None = None,
     ) -> None:
         defines = {
             **defines,
             "ENTRY": "vload4(jobs[get_group_id(0)].y, AT(listing, ITEM))",
             "RECORD(n)": f"(records + (get_group_id(0) * {records[0]} + (n)) * {records[1]})",
         }
-        # Here a group's item comes from its job, not from its place in the launch.
-        source = (
-            '#pragma push_macro("ITEM")\n#undef ITEM\n'
-            "#define ITEM (first_item + jobs[get_group_id(0)].x)\n"
-            f'{source}\n#pragma pop_macro("ITEM")'
-        )
         inputs = {"listing": listing, **inputs}
-        super().__init__(
-            name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None
-        )
+        super().__init__(name, source, inputs, (), defines=defines, team=True, halo=None)
         self._listing, self._records, self._function = listing, records, function
 
-    def _extra(self) -> Sequence[str]:
-        return ("global const int2 *jobs", "global float *records")
-
     def bind(self, wiring: Wiring) -> Run:
-        kernel, lasting = self._with_arguments(wiring)
+        kernel, arguments = self._prepare(wiring)
         queue, team, listing = wiring.queue, wiring.team, wiring.streams[self._listing]
         buffers: list[cl.Buffer] = []
 
-        def launch(first: int, counts: NDArray[np.int32], records: NDArray[np.float32]) -> None:
-            items = np.repeat(np.arange(len(counts)), counts)
-            rows = np.arange(len(items)) - (np.cumsum(counts) - counts)[items] + 1
-            jobs = np.stack([items, rows], axis=1, dtype=np.int32)
+        def launch(first: int, jobs: NDArray[np.int32]) -> NDArray[np.float32]:
+            records = np.empty((len(jobs), *self._records), np.float32)
             if not buffers or buffers[0].size < jobs.nbytes:
-                flags = cl.mem_flags.READ_WRITE
-                buffers[:] = [
-                    cl.Buffer(queue.context, flags, 2 * a.nbytes) for a in (jobs, records)
-                ]
-                kernel.set_arg(lasting, buffers[0])
-                kernel.set_arg(lasting + 1, buffers[1])
-            kernel.set_arg(0, np.int64(first))
+                sizes = (max(2 * len(jobs), 128) * each[0].nbytes for each in (jobs, records))
+                buffers[:] = [cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, n) for n in sizes]
             sent = cl.enqueue_copy(queue, buffers[0], jobs, is_blocking=False)
-            cl.enqueue_nd_range_kernel(queue, kernel, (team * len(jobs), 1, 1), (team, 1, 1))
+            kernel(queue, (team * len(jobs), 1, 1), (team, 1, 1), first, *arguments, *buffers)
             cl.enqueue_copy(queue, records, buffers[1], wait_for=[sent])
+            return records
 
         def run(first: int, count: int) -> None:
-            listed = listing.read(queue, first, count)[:, 0, 0]
-            counts = np.where(listed < listing.shape[0], listed, 0)
-            records = np.empty((int(counts.sum()), *self._records), np.float32)
-            if len(records):
-                launch(first, counts, records)
-            self._function(listed, records)
+            headers = listing.read(queue, first, count, rows=1)[:, 0]
+            jobs = np.array(
+                [
+                    (item, row)
+                    for item, listed in enumerate(headers[:, 0].tolist())
+                    if 0 < listed < listing.shape[0]
+                    for row in range(1, listed + 1)
+                ],
+                np.int32,
+            ).reshape(-1, 2)
+            records = launch(first, jobs) if len(jobs) else np.empty((0, *self._records), "f4")
+            self._function(headers, jobs[:, 0], records)
 
-        launch(0, np.ones(1, np.int32), np.empty((1, *self._records), np.float32))  # As in Kernel.
+        launch(0, np.array([[0, 1]], np.int32))  # For the same reason as in Kernel.
         return run

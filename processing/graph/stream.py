@@ -21,24 +21,41 @@ class Stream:
 
     def layout(self) -> NDArray[np.int32]:
         """Width, height, planes and capacity, as kernels take them."""
-        return np.array([*(*reversed(self.shape), 1, 1)[:3], self.capacity], np.int32)
+        return np.array([*(*reversed(self.shape), 1, 1, 1)[:3], self.capacity], np.int32)
 
-    def read(self, queue: cl.CommandQueue, first: int, count: int) -> NDArray[Any]:
-        items = np.empty((count, *self.shape), self.dtype)
-        for part, offset in self._parts(first, items):
-            cl.enqueue_copy(queue, part, self.buffer, src_offset=offset)
+    def read(
+        self, queue: cl.CommandQueue, first: int, count: int, rows: int | None = None
+    ) -> NDArray[Any]:
+        """Whole items, or only the first `rows` of each."""
+        items = np.empty((count, rows or self.shape[0], *self.shape[1:]), self.dtype)
+        for part, place in self._parts(first, items):
+            cl.enqueue_copy(
+                queue,
+                part,
+                self.buffer,
+                buffer_origin=(0, place),
+                buffer_pitches=(self._item_bytes,),
+                host_origin=(0, 0),
+                region=(part.strides[0], len(part)),
+            )
         return items
 
     def write(self, queue: cl.CommandQueue, first: int, items: NDArray[Any]) -> list[cl.Event]:
         """Starts the copies. Dropping their events waits for them."""
         return [
-            cl.enqueue_copy(queue, self.buffer, part, dst_offset=offset, is_blocking=False)
-            for part, offset in self._parts(first, items)
+            cl.enqueue_copy(
+                queue, self.buffer, part, dst_offset=place * self._item_bytes, is_blocking=False
+            )
+            for part, place in self._parts(first, items)
         ]
+
+    @property
+    def _item_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def _parts(self, first: int, items: NDArray[Any]) -> Iterator[tuple[NDArray[Any], int]]:
         place = first % self.capacity
         room = self.capacity - place
-        yield items[:room], place * math.prod(self.shape) * self.dtype.itemsize
+        yield items[:room], place
         if len(items) > room:
             yield items[room:], 0

@@ -38,7 +38,7 @@ STAGE {
         const float8 mean = pairs(sum[0], sum[1]) / (4 * BLOCK);
         const float8 variance = pairs(squares[0], squares[1]) / (32 * (BLOCK - 1));
         // The first and last rows may be a status line.
-        const int8 seen = x < width / 2 & mean > 0.0f & (int8)-(y > 0 && y < grid.y - 1);
+        const int8 seen = x < (y > 0 && y < grid.y - 1) * (width / 2) & mean > 0.0f;
         STORE(seen ? mean : ZERO, means + y * WIDTH(out) + 8 * i);
         STORE(seen ? MAX(variance, (float8)least) : BLIND, variances + y * WIDTH(out) + 8 * i);
     }

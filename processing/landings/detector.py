@@ -1,7 +1,6 @@
 """Frames in, landings out: the pipeline on the device, joined to the decisions on the host."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from ..opencl import runtime as best_runtime
 from ..statistics import steadiness
 from .pipeline import most_peaks, pipeline
 from .settings import BLOCK, DELAY, SMALLEST_SIDE, DetectorSettings
+from .sighting import HEAD, Sighting
 from .timeline import Timeline
 from .tracker import Tracker
 from .validity import OPENING, Validity
@@ -42,19 +42,20 @@ class Detector:
                 f"Frames of {shape[1]}×{shape[0]} are too small to find landings in: "
                 f"each side needs {SMALLEST_SIDE} pixels or more."
             )
-        self._settings, self._shape = settings, shape
+        self._settings, self._most_peaks = settings, most_peaks(shape)
+        # The outermost rows have no bins, but a landing there still shows in the next ones.
+        self._bin_area = math.prod(shape) / ((shape[0] // 2 - 2) * (shape[1] // 2))
         self._validity = Validity(settings.full_scale, math.prod(shape))
         self._timeline = Timeline()
         self._tracker = Tracker(settings, self._timeline, first_id)
         self._infos: list[FrameInfo] = []  # Of the frames that are not judged yet.
         self._opening: list[tuple[NDArray[np.float32], NDArray[np.float32]]] = []
-        self._areas = deque[float]()
         self._frames = self._planned = self._judged = self._steps = 0
         self._numbers = range(0)
         self._motion, self._spoiled_by = 0.0, "start"
         self._ended = False
-        sinks = pipeline(Source(shape, dtype), settings, self._plan, self._on_fit, self._on_peaks)
-        self._graph = Graph(sinks, runtime or best_runtime())
+        sink = pipeline(Source(shape, dtype), settings, self._plan, self._on_peaks)
+        self._graph = Graph([sink], runtime or best_runtime())
 
     def pin(self, memory: NDArray[Any]) -> None:
         """Prepares for fast uploads from the memory, such as a ring's, in which frames will lie."""
@@ -127,22 +128,23 @@ class Detector:
         self._motion, self._spoiled_by = float(frames.shift[-1]), causes[-1]
         return causes
 
-    def _on_fit(self, sums: NDArray[np.float32]) -> None:
-        rows, columns = self._shape
-        # A landing in the outermost rows still shows in the next ones.
-        pixels_a_bin = rows * columns / ((rows // 2 - 2) * (columns // 2))
-        self._areas.extend(bins * pixels_a_bin for bins in sums[:, 14].tolist())
-
-    def _on_peaks(self, listed: NDArray[np.int32], records: NDArray[np.float32]) -> None:
-        most, taken = most_peaks(self._shape), 0
-        for peaks in listed.tolist():
-            step, area, overflowed = self._steps, self._areas.popleft(), peaks > most
-            self._steps += 1
+    def _on_peaks(
+        self, headers: NDArray[np.int32], items: NDArray[np.int32], records: NDArray[np.float32]
+    ) -> None:
+        first = self._steps
+        self._steps += len(headers)
+        entries, places = np.nonzero(records[:, :, 0])
+        spots = records[entries, places]
+        sightings: list[list[Sighting]] = [[] for _ in range(len(headers))]
+        found = zip(items[entries].tolist(), spots[:, :HEAD].tolist(), spots, strict=True)
+        for item, head, record in found:
+            sightings[item].append(Sighting(first + item, head, record))
+        for step, (peaks, bins) in enumerate(headers[:, :2].tolist(), first):
             if step >= OPENING - 1:
-                peaks = 0 if overflowed else peaks
-                self._tracker.step(step, records[taken : taken + peaks])
-                self._timeline.finish_step(step, area, overflowed)
-                taken += peaks
+                self._tracker.step(step, sightings[step - first])
+                self._timeline.finish_step(
+                    step, bins * self._bin_area * (peaks <= self._most_peaks)
+                )
 
     def _findings(self) -> Findings:
         timeline, tracker, size = self._timeline, self._tracker, self._settings.pixel_size

@@ -1,6 +1,6 @@
 // Examines a peak in the frames themselves: when it came, whether it stayed, and where and how
 // strong it is. It fills up to three records, since particles that land close together in place and
-// time make one peak. Each is HEAD floats as tracker.py names them, the trace, and the patch.
+// time make one peak. Each is HEAD floats as sighting.py names them, the trace, and the patch.
 STAGE {
     local float gains[SPAN], trace[SPAN], sums[SPAN + 1];
     local float8 weights[VECTORS], changes[VECTORS];

@@ -1,6 +1,7 @@
 // Lists extremes of the score in space and time, of either sign, as (x, y, 2·scale + whether final,
 // score). One that has just passed SIGHTING is an early sign. One that was larger a step ago than
 // before and since is final: then the boundary lay at the landing, and the windows held all there is.
+// The first row has their number, and that of the usable bins.
 #ifndef PEAKS
 #define PEAKS
 // The highest of the scores around a bin, each multiplied by `way`.
@@ -17,6 +18,7 @@ STAGE {
     const int2 size = score_layout.xy;
     global const float *step[3] = {AT(score, ITEM), AT(score, ITEM - 1), AT(score, ITEM - 2)};
     global int *list = AT(out, ITEM);
+    if (get_global_id(0) == 0 && get_global_id(1) == 0) list[1] = AT(fit, ITEM)[14];
     // Kinds 0 to 2 are final peaks at each scale. Kind 3 is a sighting, at the middle scale.
     EACH(i, y) for (int kind = 0; kind < 4 && y > 0 && y < size.y - 1; kind++) {
         const int final = kind < 3, scale = final ? kind : 1, plane = scale * PLANE(score);

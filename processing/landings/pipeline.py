@@ -11,9 +11,7 @@ from ..graph import LANES, Host, Kernel, Source, Sparse, Stage, source_beside
 from ..operations import bin2, gaussian, gaussian_taps, total
 from ..statistics import brightness, motion
 from .settings import BLOCK, WINDOW, DetectorSettings
-
-HEAD, SPAN, PATCH = 12, 2 * WINDOW * BLOCK, 25
-"""A measured peak is HEAD numbers, a trace of up to SPAN frames, and a patch PATCH pixels wide."""
+from .sighting import HEAD, PATCH, SPAN
 
 _SIGMAS = (1.3, 2.5, 4.5)  # Any spot from 1 to 6 pixels keeps 95 % of its score in one of them.
 _TILE = 16  # Bins on a side, for the local median and noise.
@@ -35,13 +33,12 @@ def pipeline(
     frames: Source,
     settings: DetectorSettings,
     plan: Callable[[Floats, Floats], NDArray[np.int32]],
-    on_fit: Callable[[Floats], None],
-    on_peaks: Callable[[NDArray[np.int32], Floats], None],
-) -> list[Stage]:
-    """Returns the sinks.
+    on_peaks: Callable[[NDArray[np.int32], NDArray[np.int32], Floats], None],
+) -> Stage:
+    """Returns the sink, a `Sparse` over the listing of peaks.cl.
 
     `plan` turns each frame's brightness and motion into each step's windows: how many blocks before
-    and after its boundary can be compared. `on_fit` gets the sums of nuisance_sums.cl.
+    and after its boundary can be compared.
     """
     columns = frames.shape[1] // 2
     quantum = 0.0 if frames.dtype.kind == "f" else 1.0
@@ -69,7 +66,7 @@ def pipeline(
     peaks = Kernel(
         "peaks",
         _source("peaks"),
-        {"score": score.past(2)},
+        {"score": score.past(2), "fit": fit},
         (most_peaks(frames.shape) + 1, 4),
         np.int32,
         defines={"SIGHTING": f"{_SIGHTING}f"},
@@ -78,7 +75,7 @@ def pipeline(
         clear=True,
         halo=None,
     )
-    measure = Sparse(
+    return Sparse(
         "measure",
         _source("trace", "spot", "measure"),
         peaks,
@@ -92,7 +89,6 @@ def pipeline(
         on_peaks,
         defines={**timing, "HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
     )
-    return [Host("area", on_fit, [fit]), measure]
 
 
 def most_peaks(shape: tuple[int, ...]) -> int:

@@ -12,17 +12,25 @@ from .settings import BLOCK, DELAY, MARGIN, WINDOW
 class _Block:
     infos: Sequence[FrameInfo]
     previous: FrameInfo | None
+    clean_run: int
+    """The clean blocks in a row that end with this one."""
     cause: str
+    """Why no landing counts here: it is spoiled, or within the margin of a block that is."""
+    known_at: int
+    """The step at which that became known."""
     area: float = 0.0
 
 
 class Timeline:
-    """Blocks are numbered from 0 as they arrive. Step `k` has its boundary before block
-    `k - WINDOW + 1`, and knows of no block after `k`."""
+    """Blocks are numbered from 0 as they arrive, and may be added ahead of the steps.
+
+    Step `k` has its boundary before block `k - WINDOW + 1`, and knows of no block after `k`.
+    """
 
     def __init__(self) -> None:
-        self._blocks: dict[int, _Block] = {}
-        self._count = 0
+        self._blocks = {number: _Block((), None, 0, "start", -1) for number in range(-WINDOW, 0)}
+        self._next = self._clean_run = 0
+        self._latest_cause = "start"
         self._last: FrameInfo | None = None
         self._open: Interval | None = None
         self.intervals: list[Interval] = []
@@ -34,49 +42,51 @@ class Timeline:
         """Pixels, averaged over the valid frames."""
 
     def add(self, infos: Sequence[FrameInfo], cause: str) -> None:
-        self._blocks[self._count] = _Block(infos, self._last, cause)
-        self._count += 1
-        if infos and math.isnan(infos[0].time):
-            self.valid_time = math.nan
-        self._last = infos[-1] if infos else self._last
+        number = self._next
+        self._next += 1
+        self._clean_run = 0 if cause else self._clean_run + 1
+        if cause:
+            self._latest_cause = cause
+            for earlier in (self._blocks[number - n] for n in range(1, MARGIN + 1)):
+                if not earlier.cause:
+                    earlier.cause, earlier.known_at = cause, number
+        elif self._clean_run <= MARGIN:
+            cause = self._latest_cause
+        self._blocks[number] = _Block(infos, self._last, self._clean_run, cause, number)
+        if infos:
+            self._last = infos[-1]
+            if math.isnan(self._last.time):
+                self.valid_time = math.nan
 
     def windows(self, step: int) -> tuple[int, int]:
         """The clean blocks in a row before and after a step's boundary."""
-        boundary, before, after = step - WINDOW + 1, 0, 0
-        while before < WINDOW and not self._cause(boundary - before - 1):
-            before += 1
-        while before and after < WINDOW and not self._cause(boundary + after):
+        if self._blocks[step].clean_run >= 2 * WINDOW:
+            return WINDOW, WINDOW
+        before, after = min(self._blocks[step - WINDOW].clean_run, WINDOW), 0
+        while before and after < WINDOW and self._blocks[step - WINDOW + 1 + after].clean_run:
             after += 1
         return before, after
 
-    def spoiled_by(self, block: int, step: int) -> str:
+    def spoiled_by(self, number: int, step: int) -> str:
         """Why a landing in this block cannot count, as far as is known at that step."""
-        for distance in range(MARGIN + 1):
-            for near in (block - distance, block + distance):
-                if near <= step and (cause := self._cause(near)):
-                    return cause
-        return ""
+        block = self._blocks[number]
+        return block.cause if block.known_at <= step else ""
 
     def info(self, frame: int) -> FrameInfo:
         """Of the frame that arrived in this place."""
         return self._blocks[frame // BLOCK].infos[frame % BLOCK]
 
-    def finish_step(self, step: int, area: float, overflowed: bool) -> None:
-        """Notes what the step could see, and settles the block whose landings are settled."""
-        if boundary := self._blocks.get(step - WINDOW + 1):
-            boundary.area = 0.0 if overflowed else area
-        number = step - DELAY
-        if (block := self._blocks.get(number)) and block.infos:
-            self._settle(block, self.spoiled_by(number, step) or "blindness" * (not block.area))
-        self._blocks.pop(number - 2 * WINDOW, None)
+    def finish_step(self, step: int, area: float) -> None:
+        """Notes the pixels that the step could see, and settles the block that is due."""
+        self._blocks[step - WINDOW + 1].area = area
+        if (block := self._blocks.get(step - DELAY)) and block.infos:
+            self._settle(block, block.cause or ("" if block.area else "blindness"))
+        self._blocks.pop(step - DELAY - 2 * WINDOW, None)
 
     def close(self) -> None:
         if self._open:
             self.intervals.append(self._open)
             self._open = None
-
-    def _cause(self, block: int) -> str:
-        return self._blocks[block].cause if block >= 0 else "start"
 
     def _settle(self, block: _Block, cause: str) -> None:
         if self._open and self._open.cause != cause:
@@ -85,7 +95,7 @@ class Timeline:
         if cause:
             first = block.previous.number + 1 if block.previous else block.infos[0].number
             self._open = Interval(self._open.first if self._open else first, last.number, cause)
-        else:
+        elif block.previous:
             self.valid_frames += BLOCK
-            self.valid_time += last.time - block.previous.time if block.previous else math.nan
+            self.valid_time += last.time - block.previous.time
             self.valid_area += (block.area - self.valid_area) * BLOCK / self.valid_frames

@@ -1,62 +1,37 @@
-"""Merges measured peaks into one landing a particle, and confirms or withdraws each."""
+"""Merges sightings into one landing a particle, and confirms or withdraws each."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal
 
 from ...acquisition import Evidence, Landing, StrettoError
-from .pipeline import HEAD, PATCH, SPAN
 from .settings import BLOCK, DELAY, DetectorSettings
+from .sighting import RINGS, Sighting
 from .timeline import Timeline
 
-_RINGS = 48  # Pixels. How far a particle's rings reach.
-_CELL = 2 * _RINGS
-
-
-class Peak(NamedTuple):
-    """A record of measure.cl."""
-
-    is_spot: float
-    x: float
-    y: float
-    contrast: float
-    sigma: float
-    score: float
-    onset: float
-    """The first frame that shows it, from the start of the step's block."""
-    lead: float
-    """The frames of the trace before that."""
-    length: float
-    final: float
-    stays: float
-    clarity: float
-    """The step in the trace, over one frame's noise there."""
+_CELL = 2 * RINGS
+_REMEMBERED = 4  # Steps for which a settled particle still explains its late echoes.
 
 
 @dataclass(slots=True, eq=False)
 class _Track:
-    peak: Peak
-    record: NDArray[np.float32]
-    onset: int
+    best: Sighting
     due: int
-    cell: tuple[int, int]
+    cell: list["_Track"]
+    neighbours: list["_Track"]
     id: int | None = None
     """Set while it is provisional."""
 
 
 class Tracker:
-    """Follows peaks of both signs, since the lobes of a spot have either."""
+    """Follows spots of both signs, since the lobes of a particle have either."""
 
     def __init__(self, settings: DetectorSettings, timeline: Timeline, first_id: int) -> None:
         self._settings, self._timeline, self._next_id = settings, timeline, first_id
+        self._sign = settings.sign
         self._cells: defaultdict[tuple[int, int], list[_Track]] = defaultdict(list)
         self._due: defaultdict[int, list[_Track]] = defaultdict(list)
-        self._forgotten: defaultdict[int, list[_Track]] = defaultdict(list)
         self._opposite = 0
         self.confirmed = 0
         self.withdrawn = Counter[str]()
@@ -64,25 +39,23 @@ class Tracker:
         """Changes of state, until the caller takes them. So too `evidence`."""
         self.evidence: list[Evidence] = []
 
-    def step(self, step: int, records: NDArray[np.float32]) -> None:
-        if len(records):
-            records = records.reshape(-1, records.shape[-1])
-            peaks = [Peak._make(head) for head in records[:, :HEAD].tolist()]
-            # Strongest first, and in an order that does not depend on the device's scheduling.
-            spots = ((-abs(peak.score), peak, n) for n, peak in enumerate(peaks) if peak.is_spot)
-            for _, peak, n in sorted(spots):
-                self._take(step, peak, records[n])
+    def step(self, step: int, sightings: list[Sighting]) -> None:
+        if len(sightings) > 1:  # Strongest first, and never in the device's order, which varies.
+            sightings.sort(key=lambda s: (-abs(s.score), s.x, s.y, s.onset, s.final))
+        for sighting in sightings:
+            self._take(step, sighting)
         if self._timeline.spoiled_by(step, step):
-            for due in sorted(self._due):
-                for track in self._due[due]:
+            for due in range(step, step + DELAY + 1):
+                for track in self._due.get(due, ()):
                     self._withdraw_if_spoiled(track, step)
-        for track in self._due.pop(step, ()):
+        for track in self._due.get(step, ()):
             self._settle(track, step)
-            self._forgotten[step + 4].append(track)
-        for track in self._forgotten.pop(step, ()):
-            self._cells[track.cell].remove(track)
+        for track in self._due.pop(step - _REMEMBERED, ()):
+            track.cell.remove(track)
+            track.neighbours.clear()
 
     def check_polarity(self, least: int) -> None:
+        """Raises if `least` or more spots of the other sign have landed, and few of this one."""
         if self._opposite >= max(least, 4 * self.confirmed):
             chosen = self._settings.polarity
             other = "dark" if chosen == "bright" else "bright"
@@ -92,33 +65,40 @@ class Tracker:
                 "under [counter] in the rig file."
             )
 
-    def _take(self, step: int, peak: Peak, record: NDArray[np.float32]) -> None:
-        onset = step * BLOCK + int(peak.onset)
-        near = list(self._near(peak))
-        if same := [track for track in near if _same_particle(peak, onset, track)]:
-            track = min(same, key=lambda track: abs(track.onset - onset))
-            if track.due >= step and _standing(peak) > _standing(track.peak):
-                track.peak, track.record, track.onset = peak, record, onset
-            return
-        if not peak.stays:
-            return
-        cell = int(peak.x // _CELL), int(peak.y // _CELL)
-        track = _Track(peak, record, onset, max(onset // BLOCK + DELAY, step), cell)
-        self._cells[cell].append(track)
-        self._due[track.due].append(track)
-        if not any(_belongs_to(track, other) for other in near):
-            self._announce(track)
-            self._withdraw_if_spoiled(track, step)
+    def _take(self, step: int, new: Sighting) -> None:
+        x, y, cells = new.x, new.y, self._cells
+        left, top = int((x - RINGS) // _CELL), int((y - RINGS) // _CELL)
+        near = [
+            track
+            for cell in ((left, top), (left + 1, top), (left, top + 1), (left + 1, top + 1))
+            for track in cells[cell]
+            if -RINGS < track.best.x - x < RINGS and -RINGS < track.best.y - y < RINGS
+        ]
+        if same := near and [track for track in near if new.repeats(track.best)]:
+            if len(same) > 1:
+                same.sort(key=lambda track: abs(track.best.onset - new.onset))
+            if same[0].due >= step and new.outranks(same[0].best):
+                same[0].best = new
+        elif new.stays:
+            cell = cells[int(x // _CELL), int(y // _CELL)]
+            track = _Track(new, max(new.onset // BLOCK + DELAY, step), cell, near)
+            cell.append(track)
+            self._due[track.due].append(track)
+            for other in near:
+                other.neighbours.append(track)
+            if not (near and any(new.belongs_to(other.best) for other in near)):
+                self._announce(track)
+                self._withdraw_if_spoiled(track, step)
 
     def _settle(self, track: _Track, step: int) -> None:
-        peak = track.peak
-        if self._timeline.spoiled_by(track.onset // BLOCK, step):
-            self._withdraw_if_spoiled(track, step)
-        elif not (peak.final and peak.stays):
+        best, others = track.best, track.neighbours
+        if cause := self._timeline.spoiled_by(best.onset // BLOCK, step):
+            self._withdraw(track, cause)
+        elif not (best.final and best.stays):
             self._withdraw(track, "did not stay")
-        elif any(_belongs_to(track, other) for other in self._near(peak) if other.peak.stays):
+        elif others and any(other.best.stays and best.belongs_to(other.best) for other in others):
             self._withdraw(track, "part of another")
-        elif peak.score * self._settings.sign < 0:
+        elif best.score * self._sign < 0:
             self._opposite += 1
             self.check_polarity(12)
         else:
@@ -127,15 +107,17 @@ class Tracker:
             self.confirmed += 1
 
     def _announce(self, track: _Track) -> None:
-        if track.id is None and track.peak.score * self._settings.sign > 0:
-            track.id, self._next_id = self._next_id, self._next_id + 1
+        if track.id is None and track.best.score * self._sign > 0:
+            track.id = self._next_id
+            self._next_id += 1
             self._report(track, "provisional")
 
     def _withdraw_if_spoiled(self, track: _Track, step: int) -> None:
-        self._withdraw(track, self._timeline.spoiled_by(track.onset // BLOCK, step))
+        if cause := self._timeline.spoiled_by(track.best.onset // BLOCK, step):
+            self._withdraw(track, cause)
 
     def _withdraw(self, track: _Track, reason: str) -> None:
-        if reason and track.id is not None:
+        if track.id is not None:
             self._report(track, "withdrawn", reason)
             self.withdrawn[reason] += 1
 
@@ -146,60 +128,24 @@ class Tracker:
         reason: str = "",
     ) -> None:
         assert track.id is not None
-        peak, info, size = track.peak, self._timeline.info(track.onset), self._settings.pixel_size
+        best, size = track.best, self._settings.pixel_size
+        info = self._timeline.info(best.onset)
         self.landings.append(
             Landing(
                 track.id,
                 state,
                 info.number,
-                peak.x,
-                peak.y,
-                peak.contrast,
-                abs(peak.score),
-                peak.sigma,
+                best.x,
+                best.y,
+                best.contrast,
+                abs(best.score),
+                best.sigma,
                 time_s=None if math.isnan(info.time) else info.time,
-                x_um=size and peak.x * size[0],
-                y_um=size and peak.y * size[1],
+                x_um=size and best.x * size[0],
+                y_um=size and best.y * size[1],
                 reason=reason,
             )
         )
         if state != "provisional":
-            record = track.record.copy()
-            patch = record[HEAD + SPAN :].reshape(PATCH, PATCH)
-            trace = record[HEAD : HEAD + int(peak.length)]
-            self.evidence.append(Evidence(track.id, patch, trace, info.number - int(peak.lead)))
+            self.evidence.append(best.evidence(track.id, info.number))
             track.id = None
-
-    def _near(self, peak: Peak) -> Iterator[_Track]:
-        column, row = int((peak.x - _RINGS) // _CELL), int((peak.y - _RINGS) // _CELL)
-        for cell in (column, row), (column + 1, row), (column, row + 1), (column + 1, row + 1):
-            yield from self._cells.get(cell, ())
-
-
-def _standing(peak: Peak) -> tuple[float, float, float]:
-    """Which of two views of a particle to keep."""
-    return peak.final, peak.stays, abs(peak.score)
-
-
-def _slack(peak: Peak) -> float:
-    """By how many frames its onset may be off: the fainter, the more."""
-    return min(2 + 20 / max(peak.clarity, 0.1) ** 2, 2 * BLOCK)
-
-
-def _same_particle(peak: Peak, onset: int, track: _Track) -> bool:
-    other = track.peak
-    return (
-        math.hypot(peak.x - other.x, peak.y - other.y) < max(3.0, 1.2 * other.sigma)
-        and abs(onset - track.onset) <= _slack(peak) + _slack(other)
-        and peak.score * other.score > 0
-    )
-
-
-def _belongs_to(track: _Track, other: _Track) -> bool:
-    """Whether it is a lobe or ring of a stronger spot: weaker, close by, and of the same moment."""
-    part, core = track.peak, other.peak
-    if abs(part.score) >= abs(core.score) or abs(track.onset - other.onset) > _slack(part):
-        return False
-    share = abs(part.contrast / core.contrast)
-    reach = _RINGS if share < 0.3 else core.sigma * (6 if share < 0.7 else 2.5)
-    return math.hypot(part.x - core.x, part.y - core.y) < reach
