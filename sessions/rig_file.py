@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import sys
 import tomllib
 from collections.abc import Generator, Iterable, Mapping
@@ -68,13 +69,18 @@ class RigFile:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise StrettoError("this is over 1 MiB, too large for a rig file")
-            tables = tomllib.loads(content.decode("utf-8-sig"))
+            text = content.decode("utf-8-sig")
         except OSError as error:
             raise StrettoError(f"cannot read the rig file: {error.strerror}") from None
         except UnicodeDecodeError:
             raise StrettoError("this is not UTF-8 text; save it as UTF-8") from None
+        try:
+            tables = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise StrettoError(f"this is not valid TOML: {error}") from None
+            # The line's repr shows what the eye misses, such as a no-break space.
+            numbers = re.findall(r"\(at line (\d+)", str(error))[-1:]
+            line = "".join(f": {text.split(chr(10))[int(n) - 1]!r:.120}" for n in numbers)
+            raise StrettoError(f"this is not valid TOML: {error}{line}") from None
         for name, table in tables.items():
             if not isinstance(table, dict):
                 raise StrettoError(
@@ -123,7 +129,9 @@ class RigFile:
         values = {key: self._convert(key, value, types[key]) for key, value in options.items()}
         try:
             return driver(**values)
-        except StrettoError:
+        except StrettoError as error:
+            keys = [key for key, value in options.items() if repr(value) in str(error)]
+            error.args = (f"{keys[0]}: {error}" if len(keys) == 1 else str(error),)
             raise
         except Exception as error:
             raise StrettoError(f"its driver raised {error!r}") from None

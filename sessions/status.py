@@ -10,7 +10,7 @@ from ..devices import Camera, Laser, Pump, Quantity, Rack, Reading, TemperatureC
 def status(rack: Rack) -> str:
     """Asks no instrument and adds nothing to the journal."""
     parts: list[str] = []
-    for name, device in rack.devices.items():
+    for name, device in sorted(rack.devices.items(), key=lambda item: item[1].safe_order):
         state = device.state.value
         if isinstance(device, Laser | Pump):
             level = device.power if isinstance(device, Laser) else device.rate

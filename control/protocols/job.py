@@ -106,6 +106,7 @@ class Job(Caller):
         finally:
             rack.gate.guards.remove(self._refuse_once_stopped)
 
+    @trio.lowlevel.enable_ki_protection
     async def _unwind(self, rack: Rack) -> None:
         caller.set(Caller("undo"))
         with trio.CancelScope(shield=True):

@@ -49,12 +49,16 @@ class Rack:
         async with trio.open_nursery() as nursery:
             for device in devices.values():
                 nursery.start_soon(connect, device)
+        for name in filter(self.devices.__contains__, devices):  # back in the order given
+            self.devices[name] = self.devices.pop(name)
         if failures:
             raise DeviceError("\n".join(sorted(failures)))
 
+    @trio.lowlevel.enable_ki_protection
     async def make_safe(self) -> None:
         """Shielded and bounded in time. A device that fails or hangs holds up no other."""
 
+        @trio.lowlevel.enable_ki_protection
         async def secure(device: Device, done: trio.Event) -> None:
             device.stops += 1
             if failure := await _attempt(device.make_safe, SAFE_TIMEOUT):

@@ -134,7 +134,10 @@ def _convert(amount: Amount, unit: str, absolute: bool) -> float:
         if not given.unit and unit != "%":
             raise UnitError(f"{amount!r} has no unit; write it like '{value:g} {unit}'")
         units = (given.unit, unit)
-        scale, offset = _conversion(*(u if absolute else u.replace(_APART, "K") for u in units))
+        try:
+            scale, offset = _conversion(*(u if absolute else u.replace(_APART, "K") for u in units))
+        except UnitError as error:
+            raise UnitError(f"in {amount!r}, {error}") from None
         value = _rounded(value * scale + offset * absolute)
     if not math.isfinite(value):
         raise UnitError(f"{amount!r} is not a finite number")

@@ -12,6 +12,7 @@ app = App(
     name="stretto",
     help="Experiment control, with live image processing.",
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,  # the exit status names the signal
 )
 
 

@@ -39,6 +39,7 @@ def launch(
 ) -> int:
     """Runs a protocol and returns the exit status. If it `counts`, OpenCL is checked first."""
     signals: list[int] = []
+    # Both ends stay open here, so that a signal after the rig's end is no broken pipe.
     lifeline_out, lifeline = os.pipe()
 
     def tell_rig(byte: int) -> None:
@@ -59,7 +60,6 @@ def launch(
             stdin=lifeline_out,
             start_new_session=True,
         )
-        os.close(lifeline_out)
         runner = spawn(
             "runner",
             *(folder, str(lifeline), str(os.getpid()), "simulated" * (rig is None)),
@@ -73,7 +73,7 @@ def launch(
         )
         _see_off(runner, report, signals)
         ignore_signals()
-    if sys.stdout.isatty():
+    if runner.returncode < 0 and sys.stdout.isatty():
         say("\r\x1b[K", end="")  # a protocol that was killed leaves its progress line behind
     return _conclude(report, host.returncode, runner.returncode)
 

@@ -21,7 +21,7 @@ def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
     if not options and len(defaults) == len(parameters):
         return defaults
 
-    from cyclopts import App, CycloptsError
+    from cyclopts import App, CycloptsError, Parameter
 
     def given(**arguments: Any) -> dict[str, Any]:
         return defaults | arguments
@@ -41,7 +41,13 @@ def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
         [p.replace(kind=p.KEYWORD_ONLY, annotation=hints.get(p.name, p.empty)) for p in parameters]
     )
     usage = f"Usage: stretto run {file.path} [--rig FILE] [--out RUN] [OPTIONS]"
-    app = App(usage=usage, version_flags=(), default_command=given, result_action="return_value")
+    app = App(
+        usage=usage,
+        version_flags=(),
+        default_command=given,
+        result_action="return_value",
+        default_parameter=Parameter(allow_leading_hyphen=True),  # as in "-5 degC"
+    )
     try:
         arguments = app(list(options), exit_on_error=False, print_error=False)
     except CycloptsError as error:
