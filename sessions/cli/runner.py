@@ -51,7 +51,7 @@ class Runner:
                 arguments = plain(self._arguments)
                 descriptions = await self._client.begin({**about, "arguments": arguments})
                 if simulated:
-                    say("Using the simulated rig. Name your own with --rig.")
+                    say("Using the simulated rig: no real instrument is touched.")
                 awaits = Awaits(self._missed)
                 with self._progress.showing():
                     nursery.start_soon(self._progress.follow, self._client.status)
