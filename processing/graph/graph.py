@@ -89,7 +89,6 @@ class Graph:
 
     def pad(self, frames: int) -> None:
         """Runs on as if that many frames of no particular content had come, to empty a delay."""
-        self.drain()
         self._arrived += frames
         self.drain()
 
@@ -142,6 +141,6 @@ def _compile(order: Sequence[Stage], runtime: Runtime, team: int) -> dict[Stage,
 
 def _runs(memory: NDArray[Any], slots: Sequence[int]) -> Iterator[NDArray[Any]]:
     """The frames in as few views as their slots allow, since each takes one copy."""
-    breaks = np.flatnonzero(np.diff(slots) != 1) + 1 if len(slots) > 1 else ()
+    breaks = [n for n in range(1, len(slots)) if slots[n] != slots[n - 1] + 1]
     for start, stop in zip((0, *breaks), (*breaks, len(slots)), strict=True):
         yield memory[slots[start] : slots[stop - 1] + 1]

@@ -19,6 +19,19 @@ STAGE {
 #define OFFSET(v) ((v) / 4 * width + (v) % 4 * 8)
 #define USABLE(v) (LOAD(usable + (v) / 8 * WIDTH(change) + (v) % 4 * 4).s00112233 > 0.0f)
 
+    // With a black level, or a mean that has saturated pixels in it, this place follows the mean
+    // brightness more or less than in proportion. The nuisances say by how much.
+    SHARE(t, count) trace[t] = AT(levels, start + t)[0];
+    SYNC;
+    float brighter = 0.0f;
+    for (int t = 0; t < count; t++)
+        brighter += (trace[t] / trace[0] - 1.0f) * (t < before ? -1.0f / before : 1.0f / (count - before));
+    const float4 amount = amounts(AT(fit, item));
+    const float background = AT(change, item)[PLANE(change) + entry.y * WIDTH(change) + entry.x];
+    const float left = (amount.x + amount.y * (background - 1.0f)) / MAX(background, 0.01f);
+    const float excess = left * brighter / (brighter * brighter + 1e-5f);
+    SHARE(t, count) gains[t] = 1.0f / (trace[t] + CLAMP(excess, -0.9f, 0.9f) * (trace[t] - trace[0]));
+
     // The trace: each frame under a filter of the size at which the peak was found.
     SHARE(v, VECTORS) weights[v] = USABLE(v) ? bell_at(v, seen, guess) : ZERO;
     SYNC;
@@ -28,7 +41,6 @@ STAGE {
         global const TYPE(frames) *frame = FRAME(t);
         float8 sum = ZERO;
         for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * PIXELS(frame + OFFSET(v));
-        gains[t] = 1.0f / AT(levels, start + t)[0];
         trace[t] = sum8(sum) * gains[t];
     }
     SYNC;
@@ -37,7 +49,7 @@ STAGE {
         for (int t = 0; t < count; t++) sums[t + 1] = sums[t] + way * (trace[t] - trace[0]);
     }
     SYNC;
-    float noise = 0.0f;
+    float noise = 1e-5f * trace[0];  // Rounding, for movies that have no other.
     for (int t = 1; t < count; t++) noise += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
 
     const int latest = final ? MIN(before + 3 * BLOCK, count - 1) : count - 1;
@@ -85,8 +97,8 @@ STAGE {
 
         if (MEMBER == 0) {
             const float2 strayed = spot.centre - seen, place = convert_float2(corner) + spot.centre;
-            // Narrower than any optics: a faulty pixel. Far from the peak: the fit found a neighbour.
-            record[0] = spot.height > 0.0f && MAX(spot.sigma.x, spot.sigma.y) > 0.62f
+            // Far from the peak, the fit has found a neighbour.
+            record[0] = spot.height > 0.0f && !is_one_pixel((local float *)changes, spot)
                         && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess);
             record[1] = place.x, record[2] = place.y, record[3] = way * spot.height;
             record[4] = ROOT(spot.sigma.x * spot.sigma.y);

@@ -77,13 +77,14 @@ def pipeline(
     )
     return Sparse(
         "measure",
-        _source("trace", "spot", "measure"),
+        _source("nuisance", "trace", "spot", "measure"),
         peaks,
         {
             "frames": frames.past(SPAN),
             "levels": levels.past(SPAN),
             "windows": windows.past(1),
             "change": change.past(1),
+            "fit": fit.past(1),
         },
         (3, HEAD + SPAN + PATCH**2),
         on_peaks,

@@ -1,28 +1,18 @@
-// The change, less the nuisances that fit it best.
+// The change, less the nuisances that fit it best. Slopes tell a drift's effect only roughly, so
+// where that effect is large, what remains is taken with as much doubt.
 STAGE {
-    global const float *sums = AT(fit, ITEM), *planes = AT(change, ITEM);
-    float m[4][5];
-    UNROLL for (int r = 0; r < 4; r++) {
-        UNROLL for (int c = 0; c <= r; c++) m[r][c] = m[c][r] = sums[r * (r + 1) / 2 + c];
-        m[r][r] = 1.0001f * m[r][r] + 1.0f;  // Keeps it solvable where the image is flat.
-        m[r][4] = sums[10 + r];
-    }
-    UNROLL for (int p = 0; p < 4; p++) {
-        const float pivot = 1.0f / m[p][p];
-        UNROLL for (int c = 0; c < 5; c++) m[p][c] *= pivot;
-        UNROLL for (int r = 0; r < 4; r++) {
-            const float factor = r == p ? 0.0f : m[r][p];
-            UNROLL for (int c = 0; c < 5; c++) m[r][c] -= factor * m[p][c];
-        }
-    }
+    global const float *planes = AT(change, ITEM);
     global float *plane = AT(out, ITEM);
+    const float4 amount = amounts(AT(fit, ITEM));
+    const float doubt = 0.4f * (amount.z * amount.z + amount.w * amount.w);
     EACH(i, y) {
         const int at = y * WIDTH(out) + 8 * i;
-        float8 u = ZERO, pattern[4];
+        float8 u = ZERO, pattern[4], steepness;
         if (y > 0 && y < grid.y - 1) {
-            nuisances(pattern, planes + PLANE(out) + at, WIDTH(out), PLANE(out));
-            u = LOAD(planes + at);
-            UNROLL for (int k = 0; k < 4; k++) u -= m[k][4] * pattern[k];
+            nuisances(pattern, &steepness, planes + PLANE(out) + at, WIDTH(out), PLANE(out));
+            u = LOAD(planes + at) - amount.x * pattern[0] - amount.y * pattern[1]
+                - amount.z * pattern[2] - amount.w * pattern[3];
+            u /= ROOT(1.0f + doubt * steepness);
         }
         STORE(u, plane + at);
     }

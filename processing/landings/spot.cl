@@ -3,7 +3,7 @@
 #define VECTORS (SIDE * SIDE / 8)
 #define COLUMNS(v) convert_float8((v) % 4 * 8 + LANE)
 
-typedef struct { float2 centre, sigma; float height; } Spot;
+typedef struct { float2 centre, sigma; float height, level, noise; } Spot;
 
 // exp(-u²/2) to within 0.1 % of its peak, at a fraction of the cost.
 INLINE float8 bell(float8 u) {
@@ -24,18 +24,20 @@ INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 s
                      local float16 *scratch) {
     const float view = MAX(3.0f, 1.3f * guess);
     // The level is that of the pixels outside that view.
-    float8 outside = ZERO, outside_weight = ZERO, all_weight = ZERO;
+    float8 outside = ZERO, outside_weight = ZERO, squares = ZERO, all_weight = ZERO;
     SHARE(v, VECTORS) {
         const float8 near = bell_at(v, start, view), far = weights[v] * (near < 0.02f ? ONE : ZERO);
         outside += far * values[v], outside_weight += far, all_weight += weights[v];
+        squares += far * values[v] * values[v];
         weights[v] *= near;
     }
     float16 totals = 0.0f;
-    totals.s012 = (float3)(sum8(outside), sum8(outside_weight), sum8(all_weight));
+    totals.s0123 = (float4)(sum8(outside), sum8(outside_weight), sum8(all_weight), sum8(squares));
     totals = TEAM_SUM(totals, scratch);
     const float level = totals.s0 / (totals.s1 + 1e-20f), mean_weight = totals.s2 / (SIDE * SIDE);
+    const float variance = totals.s3 / (totals.s1 + 1e-20f) - level * level;
 
-    Spot spot = {start, (float2)guess, 0.0f};
+    Spot spot = {start, (float2)guess, 0.0f, level, ROOT(MAX(variance, 0.0f))};
     for (int round = 0; round < 6; round++) {
         const float2 narrowness = 1.0f / spot.sigma;
         const float2 typical = 1.0f / (2.0f + spot.sigma * spot.sigma / (view * view));
@@ -73,4 +75,17 @@ INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 s
         spot.height *= fading.x * fading.y, spot.sigma = sigma;
     }
     return spot;
+}
+
+// Whether the spot is one pixel that stands far above its neighbours: no optics are that sharp.
+INLINE bool is_one_pixel(local const float *values, Spot spot) {
+    const int2 middle = CLAMP(convert_int2(spot.centre + 0.5f), (int2)2, (int2)(SIDE - 3));
+    bool found = false;
+    for (int k = 0; k < 9; k++) {
+        local const float *v = values + (middle.y + k / 3 - 1) * SIDE + middle.x + k % 3 - 1;
+        const float own = v[0] - spot.level;
+        const float around = 0.25f * (v[-1] + v[1] + v[-SIDE] + v[SIDE]) - spot.level;
+        found |= own > 6.0f * spot.noise && around < 0.2f * own && own > spot.height;
+    }
+    return found;
 }

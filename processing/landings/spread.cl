@@ -21,9 +21,9 @@ STAGE {
         const float count = sum8(usable);
         float median = 0.5f * (max8(high) - max8(-low)), reach = 0.25f * (max8(high) + max8(-low));
         for (int halving = 0; halving < 16 && reach > 0.005f; halving++, reach *= 0.5f) {
-            int8 below = 0;
-            UNROLL for (int k = 0; k < 2 * TILE; k++) below -= values[k] < median;
-            median += 2.0f * sum8(convert_float8(below)) < count ? reach : -reach;
+            float8 below[2] = {ZERO, ZERO};
+            UNROLL for (int k = 0; k < 2 * TILE; k++) below[k % 2] += values[k] < median ? ONE : ZERO;
+            median += 2.0f * sum8(below[0] + below[1]) < count ? reach : -reach;
         }
         float8 strays[3] = {ZERO, ZERO, ZERO};
         OVER_TILE(at) UNROLL for (int s = 0; s < 3; s++) {

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...acquisition import FrameInfo
@@ -14,6 +13,7 @@ _SIGNIFICANT = 6.0  # A move must stand this far above pixel noise, and above th
 _LEAST_SHIFT = 0.02  # Pixels. Less is fitted and removed.
 _JUMP = 1.25  # Smaller jumps of brightness are divided out.
 _UNREST = 0.45  # The logarithm of how much more than usual a frame may differ from the last.
+_STILL = 1e-7  # A squared change under this is none, however quiet the camera.
 _DIM = 0.15  # Of the brightest that the light has been under these settings.
 _DARK = 0.03  # Of full scale, where that is known.
 _TREMOR_BLOCKS, _UNREST_BLOCKS = 128, 16
@@ -31,13 +31,13 @@ class _Usual:
 
     def after(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Takes a row of frames for each block, and gives a column."""
-        medians = np.partition(values, BLOCK // 2, axis=1)[:, BLOCK // 2]
+        medians = np.sort(values)[:, BLOCK // 2]
         if self._past is None:
             self._past = np.resize(medians[:OPENING], self._blocks - 1)
         known = np.concatenate([self._past, medians])
         self._past = known[len(medians) :]
-        rank = self._blocks // 4
-        return np.partition(sliding_window_view(known, self._blocks), rank)[:, rank, None]
+        windows = np.ndarray((len(medians), self._blocks), known.dtype, known, 0, known.strides * 2)
+        return np.sort(windows)[:, self._blocks // 4, None]
 
 
 class Validity:
@@ -57,11 +57,13 @@ class Validity:
         # The quartile of a quiet rig's medians is about 1.
         tremor = np.maximum(self._tremor.after(significance), 1)
         moved = (significance > _SIGNIFICANT * tremor) & (shift > _LEAST_SHIFT)
-        upset = unrest > self._unrest.after(unrest) + self._unrest_limit
-        earlier = np.append(self._last_level or frames.level[0], frames.level[:-1])
+        earlier = np.concatenate([[self._last_level or frames.level[0]], frames.level[:-1]])
         earlier = earlier.reshape(level.shape)
         jumped = (level > _JUMP * earlier) | (earlier > _JUMP * level)
         self._last_level = frames.level[-1]
+        # Saturated pixels and the black level do not follow a change of brightness.
+        unfollowed = 0.25 * ((level - earlier) / np.maximum(np.abs(level), 1e-30)) ** 2
+        upset = np.exp(unrest - self._unrest_limit) > np.exp(self._unrest.after(unrest)) + unfollowed + _STILL
 
         seen = (flags.any(axis=1).tolist() for flags in (jumped, moved, upset))
         causes: list[str] = []
