@@ -32,6 +32,7 @@ class Sparse(Kernel):
         function: Callable[[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]], None],
         *,
         defines: Mapping[str, object],
+        scalars: Mapping[str, float],
     ) -> None:
         defines = {
             **defines,
@@ -39,7 +40,7 @@ class Sparse(Kernel):
             "RECORD(n)": f"(records + (get_group_id(0) * {records[0]} + (n)) * {records[1]})",
         }
         inputs = {"listing": listing, **inputs}
-        super().__init__(name, source, inputs, (), defines=defines, team=True, halo=None)
+        super().__init__(name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None)
         self._listing, self._records, self._function = listing, records, function
 
     def bind(self, wiring: Wiring) -> Run:

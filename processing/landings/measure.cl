@@ -58,6 +58,7 @@ STAGE {
     if (final) {
         steps[1] = other_step(sums, steps[0], false, noise);
         steps[2] = other_step(sums, steps[0], true, noise);
+        if (!beat_a_ramp(sums, steps)) steps[1].split = steps[2].split = 0;
         if (steps[1].split) steps[0].from = steps[1].split + RISE - 1;
         if (steps[2].split) steps[0].to = steps[2].split - 1;
     }
@@ -65,8 +66,10 @@ STAGE {
     for (int n = 0; n < 3; n++) {
         const Step step = steps[n];
         global float *record = RECORD(n);
-        if (MEMBER == 0) record[0] = step.split > 0;
-        if (!step.split) continue;
+        // Beside a landing, less evidence will do for another.
+        const float share = step.split ? step_clarity(sums, step) / main_clarity : 0.0f;
+        if (MEMBER == 0) record[0] = 0.0f;
+        if (!(share * way * score > 0.6f * threshold)) continue;
         // The first frame that clearly shows the particle is its frame.
         const float height = step_height(sums, step);
         const float base = (sums[step.split] - sums[step.from]) / (step.split - step.from);
@@ -102,7 +105,7 @@ STAGE {
                         && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess);
             record[1] = place.x, record[2] = place.y, record[3] = way * spot.height;
             record[4] = ROOT(spot.sigma.x * spot.sigma.y);
-            record[5] = score * step_clarity(sums, step) / main_clarity;
+            record[5] = score * share;
             record[6] = start + onset - ITEM * BLOCK, record[7] = onset, record[8] = count;
             record[9] = final, record[10] = !final || is_step(sums, step, noise);
             record[11] = height / (noise + 1e-20f);

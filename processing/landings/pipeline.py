@@ -89,6 +89,7 @@ def pipeline(
         (3, HEAD + SPAN + PATCH**2),
         on_peaks,
         defines={**timing, "HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
+        scalars={"threshold": settings.threshold},
     )
 
 

@@ -52,6 +52,6 @@ class Sighting:
         """Whether it is a lobe or ring of that spot: weaker, close by, and of the same moment."""
         if abs(self.onset - core.onset) > self.slack or abs(self.score) >= abs(core.score):
             return False
-        share = abs(self.contrast / core.contrast)
-        reach = RINGS if share < 0.3 else min(core.sigma * (6 if share < 0.7 else 2.5), RINGS)
+        share = max(abs(self.contrast / core.contrast), abs(self.score / core.score))
+        reach = RINGS if share < 0.3 else core.sigma * (6 if share < 0.7 else 1.8)
         return math.hypot(self.x - core.x, self.y - core.y) < reach

@@ -47,8 +47,22 @@ INLINE Step other_step(local const float *sums, Step own, bool later, float nois
     const int earliest = from + (later ? RISE : 2 * BLOCK), latest = to - (later ? 2 * BLOCK : RISE);
     if (earliest > latest) return (Step){0, 0, 0};
     const Step other = best_step(sums, from, earliest, latest, to);
-    const bool real = step_clarity(sums, other) > 6.0f * noise && is_step(sums, other, noise)
+    const bool real = step_clarity(sums, other) > 4.5f * noise && is_step(sums, other, noise)
                       && step_height(sums, other) > 0.2f * step_height(sums, own);
     return real ? other : (Step){0, 0, 0};
+}
+
+// Whether these steps, of which the first must be there, fit the trace better than a straight line.
+// Any slow swell can be cut into steps.
+INLINE bool beat_a_ramp(local const float *sums, const Step *steps) {
+    const int count = steps[0].to, split = steps[0].split;
+    const int cuts[5] = {0, steps[1].split, split, steps[2].split ? steps[2].split : count, count};
+    float stairs = 0.0f, tilt = 0.0f;
+    for (int n = 0; n < 4; n++) {
+        const float level = MEAN(cuts[n], cuts[n + 1]) - MEAN(0, count);
+        stairs += (cuts[n + 1] - cuts[n]) * level * level;
+    }
+    for (int t = 0; t < count; t++) tilt += (t - 0.5f * (count - 1)) * (sums[t + 1] - sums[t]);
+    return stairs > tilt * tilt * 12.0f / (count * (count * count - 1));
 }
 #undef MEAN

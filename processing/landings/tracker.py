@@ -11,6 +11,7 @@ from .sighting import RINGS, Sighting
 from .timeline import Timeline
 
 _CELL = 2 * RINGS
+_PIXEL_FRAMES_A_STRAY = 5e7
 _REMEMBERED = 4  # Steps for which a settled particle still explains its late echoes.
 
 
@@ -55,8 +56,12 @@ class Tracker:
             track.neighbours.clear()
 
     def check_polarity(self, least: int) -> None:
-        """Raises if `least` or more spots of the other sign have landed, and few of this one."""
-        if self._opposite >= max(least, 4 * self.confirmed):
+        """Raises if `least` or more spots of the other sign have landed, and few of this one.
+
+        A long blank gathers some by chance, and some that are particles leaving.
+        """
+        by_chance = self._timeline.valid_frames * self._timeline.valid_area / _PIXEL_FRAMES_A_STRAY
+        if self._opposite >= max(least + by_chance, 4 * self.confirmed):
             chosen = self._settings.polarity
             other = "dark" if chosen == "bright" else "bright"
             raise StrettoError(
