@@ -107,7 +107,7 @@ STAGE {
             record[4] = ROOT(spot.sigma.x * spot.sigma.y);
             record[5] = score * share;
             record[6] = start + onset - ITEM * BLOCK, record[7] = onset, record[8] = count;
-            record[9] = final, record[10] = !final || is_step(sums, step, noise);
+            record[9] = final, record[10] = !final || (is_step(sums, step, noise) && rests(sums, step, noise));
             record[11] = height / (noise + 1e-20f);
         }
         SHARE(t, count) record[HEAD + t] = trace[t] / (trace[0] + way * base) - 1.0f;

@@ -40,6 +40,19 @@ INLINE bool is_step(local const float *sums, Step s, float noise) {
     return holds && (missing < 0.45f * step || missing < 2.5f * noise * ROOT(1.0f / early + 1.0f / late));
 }
 
+// Whether the step stands out of the trace's own noise, and the trace never falls back far.
+// Neighbours that land only add to it, whereas something that moves about makes it wander.
+INLINE bool rests(local const float *sums, Step s, float noise) {
+    float highest = -INFINITY, fall = 0.0f;
+    for (int t = s.from; t + BLOCK <= s.to; t++) {
+        const float level = MEAN(t, t + BLOCK);
+        highest = MAX(highest, level), fall = MAX(fall, highest - level);
+    }
+    // The extremes of noise alone lie about two of its deviations apart.
+    return fall < MAX(0.35f * step_height(sums, s) + 1.5f * noise, 3.0f * noise)
+           && step_clarity(sums, s) > 3.7f * noise;
+}
+
 // Another particle's step in the time before or after this one, or none: then its split is 0.
 INLINE Step other_step(local const float *sums, Step own, bool later, float noise) {
     const int from = later ? own.split + RISE : own.from, to = later ? own.to : own.split - RISE + 1;
