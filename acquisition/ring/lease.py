@@ -16,7 +16,7 @@ class Gap(NamedTuple):
     first: int
     last: int
     cause: str
-    """"camera", "overrun" (the quota was full), "skipped" (for a later frame) or "closed"."""
+    """One of "camera", "overrun", "withheld", "skipped" and "closed", as docs/ring.md explains."""
 
 
 def add_gap(gaps: list[Gap], first: int, last: int, cause: str) -> None:

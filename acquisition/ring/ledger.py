@@ -41,11 +41,16 @@ class Ledger:
         self.settle()
         return len(self.holders) - 1 - sum(inbox.claim for inbox in self.inboxes)
 
-    def admit(self, name: str, latest: bool, quota: int | None, share: float) -> "Inbox":
+    def admit(
+        self, name: str, latest: bool, quota: int | None, share: float, follows: str | None = None
+    ) -> "Inbox":
         """Opens an inbox. With no quota given, it gets `share` of the ring where there is room."""
         with self.lock:
             if self._closed:
                 raise StrettoError(f"Reader {name!r} came too late: the ring is closed.")
+            leaders = [inbox for inbox in self.inboxes if inbox.open and inbox.name == follows]
+            if follows is not None and not leaders:
+                raise StrettoError(f"Reader {name!r} cannot follow {follows!r}, which is not open.")
             free = self.unclaimed() if len(self.inboxes) < MAX_READERS else 0
             if quota is None:
                 wanted = 2 if latest else int(len(self.holders) * share)
@@ -57,7 +62,8 @@ class Ledger:
                     f"{len(self.holders)} slots are unclaimed ({claims or 'the camera needs one'})."
                     " Change the quota, close a reader, or give the ring more slots."
                 )
-            self.inboxes.append(inbox := Inbox(self, name, latest, quota))
+            # Frames are offered in this order, so a leader has decided before its follower does.
+            self.inboxes.append(inbox := Inbox(self, name, latest, quota, *leaders[-1:]))
             return inbox
 
     def close(self) -> None:
@@ -71,12 +77,18 @@ class Ledger:
 class Inbox:
     """The frames that wait for one reader, in the ring's process."""
 
-    def __init__(self, ledger: Ledger, name: str, latest: bool, quota: int) -> None:
+    def __init__(
+        self, ledger: Ledger, name: str, latest: bool, quota: int, leader: "Inbox | None" = None
+    ) -> None:
         self.name = name
         self.quota = quota
         self.held = 0
         """Slots that wait here or are leased."""
         self.open = True
+        self.behind = False
+        """It overran, and gets nothing until it has caught up. One long gap leaves long stretches
+        that can be analysed, where a frame for each slot that comes free would leave none."""
+        self._leader = leader
         self._ledger = ledger
         self._latest = latest
         self._slots: list[int] = []
@@ -100,7 +112,11 @@ class Inbox:
             add_gap(self._gaps, stale, stale, "skipped")
         if jump:
             add_gap(self._gaps, *jump)
-        if self.held < self.quota:
+        if self.behind and not self.held:
+            self.behind = False
+        if self._leader and self._leader.behind:
+            add_gap(self._gaps, info.number, info.number, "withheld")
+        elif self.held < self.quota and not self.behind:
             self.held += 1
             holders[slot] += 1
             self._slots.append(slot)
@@ -108,10 +124,13 @@ class Inbox:
             if self._bell:
                 self._wake()
         else:
+            self.behind = not self._latest
             add_gap(self._gaps, info.number, info.number, "overrun")
 
     def fetch(self, timeout: float | None) -> Delivery:
         with self._ledger.lock:
+            if not self._slots:  # it has caught up, even if it keeps some frames for good
+                self.behind = False
             if self._slots or not self.open or (timeout is not None and timeout <= 0):
                 delivery = Delivery(self._slots, self._infos, self._gaps, not self.open)
                 self._slots, self._infos, self._gaps = [], [], []
@@ -127,7 +146,7 @@ class Inbox:
 
     def stop(self) -> None:
         with self._ledger.lock:
-            self.open = False
+            self.open = self.behind = False
             self._wake()
 
     def _wake(self) -> None:

@@ -86,12 +86,20 @@ class Ring:
             for inbox in ledger.inboxes:
                 inbox.offer(slot, info, jump)
 
-    def reader(self, name: str, *, latest: bool = False, quota: int | None = None) -> Reader:
+    def reader(
+        self,
+        name: str,
+        *,
+        latest: bool = False,
+        quota: int | None = None,
+        follows: str | None = None,
+    ) -> Reader:
         """Opens a reader of every frame from now on, or of the `latest` only.
 
         It may hold `quota` frames at once, waiting or leased. Further ones become a gap.
+        One that `follows` another reader, by name, gets no frame on which that one overran.
         """
-        return Reader(self._read_only, self._ledger.admit(name, latest, quota, _SHARE))
+        return Reader(self._read_only, self._ledger.admit(name, latest, quota, _SHARE, follows))
 
     def between_frames(self) -> AbstractContextManager[object]:
         """Readers opened or stopped in this block do so on the same frame.
@@ -99,6 +107,11 @@ class Ring:
         The camera waits for the block to end, so do nothing else in it.
         """
         return self._ledger.lock
+
+    @property
+    def next_number(self) -> int | None:
+        """One more than the number of the latest frame. It moves for as long as frames come."""
+        return self._expected
 
     @property
     def unclaimed(self) -> int:

@@ -49,8 +49,9 @@ class CountingWriter:
                     target=self._record, args=[reader], name="recorder", daemon=True
                 )
                 self._recording = reader, thread
-            self.reader = ring.reader("detector")
-            """The detector's. It begins and ends on the same frames as the recording."""
+            self.reader = ring.reader("detector", follows="recorder" if record else None)
+            """The detector's. It begins and ends with the recording, and gets no frame for which
+            the disk was too slow, so that a new analysis finds what the live one did."""
             undo.pop_all()
         if self._recording:
             self._recording[1].start()
@@ -116,7 +117,8 @@ class CountingWriter:
         writer = StackWriter(self._stack)
         lease = None
         try:
-            while lease := reader.take(writer.room):
+            # In small leases, so that slots come back as they are written.
+            while lease := reader.take(min(writer.room, reader.quota // 8 + 1)):
                 with lease:
                     self._store(writer, lease)
             writer.close()

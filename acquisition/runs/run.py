@@ -168,11 +168,12 @@ class Run:
             draw(draft, self.path.name, self.summary, countings, self.all_landings, self.intervals)
 
     def _lost(self) -> dict[str, int]:
-        """Frames by who lost them. Both readers hear of the camera's, which count once."""
+        """Frames by who lost them. Those that both readers missed for one cause count once."""
         lost = Counter[str]()
         for who, frames in self._journal.rows(
             "SELECT who, max(frames) FROM (SELECT counting, sum(last - first + 1) AS frames, "
-            "CASE WHEN cause IN ('camera', 'disk') THEN cause ELSE reader END AS who "
+            "CASE WHEN cause IN ('camera', 'disk') THEN cause "
+            "WHEN cause = 'withheld' THEN 'recorder' ELSE reader END AS who "
             "FROM gaps GROUP BY counting, reader, who) GROUP BY counting, who"
         ):
             lost[who] += frames

@@ -134,6 +134,31 @@ def test_a_stalled_reader_loses_only_its_own_frames():
         assert (numbers_of(lease), lease.gaps) == ([0, 1, 2], [Gap(3, 49, "overrun")])
 
 
+def test_a_reader_that_overran_catches_up_before_it_gets_more_even_if_it_keeps_a_frame():
+    ring = Ring((1, 1), "uint8", 8)
+    reader = ring.reader("slow", quota=4)
+    make(ring, 0, 1, 2, 3, 4)
+    kept = reader.take(1)
+    reader.take(1).release()
+    make(ring, 5)
+    assert numbers_of(reader.take()) == [2, 3] and reader.take(timeout=0) is None
+    make(ring, 6)
+    assert numbers_of(reader.take()) == [6] and (reader.missed, numbers_of(kept)) == (2, [0])
+
+
+def test_a_follower_gets_no_frame_on_which_its_leader_overran_until_that_stops():
+    ring = Ring((1, 1), "uint8", 12)
+    with pytest.raises(StrettoError, match="cannot follow 'leader'"):
+        ring.reader("follower", follows="leader")
+    leader = ring.reader("leader", quota=2)
+    follower = ring.reader("follower", quota=8, follows="leader")
+    make(ring, 0, 1, 2, 3)
+    leader.stop()
+    make(ring, 4)
+    lease = follower.take()
+    assert (numbers_of(lease), lease.gaps) == ([0, 1, 4], [Gap(2, 3, "withheld")])
+
+
 def test_a_reader_of_the_latest_gets_the_newest_frame_even_while_it_holds_one():
     with Ring((2, 2), "uint16", 8) as ring, ring.reader("viewer", latest=True) as viewer:
         make(ring, 0)
