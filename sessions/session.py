@@ -1,5 +1,6 @@
 """A session: a rig's devices, rings and run, opened together and closed in a safe order."""
 
+import os
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, asynccontextmanager
 from datetime import datetime
@@ -94,8 +95,14 @@ class Session:
     ) -> RunWriter:
         token = trio.lowlevel.current_trio_token()
 
-        def on_problem(text: str) -> None:
-            token.run_sync_soon(self._job.stop, Ending("failed", text))
+        def on_problem(text: str, fatal: bool) -> None:
+            if fatal:
+                token.run_sync_soon(self._job.stop, Ending("failed", text))
+            else:
+                message = f"{text} Counting goes on, and its landings are kept."
+                token.run_sync_soon(
+                    partial(self.rack.events.emit, "warning", "recorder", message=message)
+                )
 
         path = Path(out) if out else _fresh_folder()
         rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
@@ -114,7 +121,7 @@ class Session:
                     self.summary = str(summary)
             except StrettoError as error:
                 self.run.problems.append(str(error))
-            if self.run.problems and ending.outcome == "completed":
+            if self.run.problems and ending.outcome != "failed":  # as the run itself judges
                 self._job.ending = Ending("failed", "\n".join(self.run.problems))
 
 
@@ -139,6 +146,15 @@ async def open_rig(
 
 
 def _fresh_folder() -> Path:
+    """Makes the folder at once, so that runs which start in the same second get one each."""
     stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
     names = (Path("runs", f"{stamp}_{n}" if n > 1 else stamp) for n in count(1))
-    return next(path for path in names if not path.exists())
+    return next(filter(_is_ours, names))
+
+
+def _is_ours(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True)
+    except OSError:
+        return not os.path.lexists(folder)  # the run will say what else is wrong with the place
+    return True

@@ -15,8 +15,8 @@ DETECTIONS = "detections.csv"
 PICTURE = "landings.png"
 
 
-def finish(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> None:
-    """Settles what is still open, and writes the CSV and the picture. It can be done twice."""
+def conclude(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> None:
+    """Journals how the run ended, and settles the landings that are still open."""
     try:
         with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
             journal.execute(
@@ -27,6 +27,10 @@ def finish(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> No
             insert(journal, ADD_PROBLEM, [(problem,) for problem in problems])
     except sqlite3.Error as error:
         raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
+
+
+def finish(run: Run) -> None:
+    """Writes the CSV and the picture of a run that has concluded. It can be done twice."""
     run.export(run.path / DETECTIONS)
     try:
         for counting in run.countings:
@@ -53,7 +57,8 @@ def open_run(path: str | os.PathLike[str]) -> Run:
                 counting.stack.trim()
             for draft in run.path.glob(".*.part"):
                 draft.unlink()
-            finish(run, {"outcome": "crashed"} if run.metadata["outcome"] == "running" else {})
+            conclude(run, {"outcome": "crashed"} if run.metadata["outcome"] == "running" else {})
+            finish(run)
             finished = True
     finally:
         claim.release(finished=finished)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -18,9 +19,9 @@ from ...devices import Event, StrettoError
 from ..ring import Ring
 from .claim import CLAIM, Claim
 from .detections import write_landings
-from .journal import ADD_PROBLEM, FORMAT, SET_METADATA, JournalWriter, to_json
+from .journal import ADD_PROBLEM, FORMAT, JOURNAL, SET_METADATA, JournalWriter, to_json
 from .recorder import CountingWriter
-from .recovery import DETECTIONS, finish
+from .recovery import DETECTIONS, conclude, finish
 from .run import Run
 from .summary import Summary
 from .tiff import Stack
@@ -55,10 +56,21 @@ def refuse_existing(path: str | os.PathLike[str]) -> None:
         raise StrettoError(f"Cannot make the run {path}: {error.strerror}.") from None
 
 
+def _clear(folder: Path, keep: bool) -> None:
+    """Removes what a run that could not begin has made, so that its name can be used again."""
+    with contextlib.suppress(OSError):
+        for pattern in (CLAIM, DETECTIONS, ".journal.part*", f"{JOURNAL}*"):
+            for file in folder.glob(pattern):
+                file.unlink()
+        if not keep:
+            folder.rmdir()
+
+
 class RunWriter:
     """A new run. Making, syncing and closing it wait for the disk; nothing else does.
 
-    `rig` and `protocol` are kept as JSON. `on_problem` is told, from any thread, if the disk fails.
+    `rig` and `protocol` are kept as JSON. If the disk fails, `on_problem` is told why, from any
+    thread, and whether that is fatal: counting can go on without frames, but not without a journal.
     """
 
     def __init__(
@@ -67,7 +79,7 @@ class RunWriter:
         *,
         rig: object = None,
         protocol: object = None,
-        on_problem: Callable[[str], object] | None = None,
+        on_problem: Callable[[str, bool], object] | None = None,
     ) -> None:
         self.path = Path(path).absolute()
         self.problems: list[str] = []
@@ -87,12 +99,17 @@ class RunWriter:
         }
         refuse_existing(path)
         try:
+            existed = self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
             (self.path / CLAIM).touch(exist_ok=False)
-            self._claim = Claim(self.path, patience=10)
-            write_landings(self.path / DETECTIONS, [])
-            rows = [(key, to_json(value)) for key, value in metadata.items()]
-            self._journal = JournalWriter(self.path, rows, self._report)
+            with contextlib.ExitStack() as undo:
+                undo.callback(_clear, self.path, existed)
+                self._claim = Claim(self.path, patience=10)
+                undo.callback(self._claim.release, finished=True)
+                write_landings(self.path / DETECTIONS, [])
+                rows = [(key, to_json(value)) for key, value in metadata.items()]
+                self._journal = JournalWriter(self.path, rows, partial(self._report, fatal=True))
+                undo.pop_all()
         except FileExistsError:  # another writer was quicker
             raise _taken(path) from None
         except (OSError, sqlite3.Error) as error:
@@ -143,7 +160,10 @@ class RunWriter:
         outcome: Literal["completed", "failed", "interrupted"] = "completed",
         message: str = "",
     ) -> Summary:
-        """Finishes the run, with its CSV and its picture. Later calls change nothing."""
+        """Finishes the run, with its CSV and its picture. Later calls change nothing.
+
+        A run that could not keep all that it should have has failed, whatever `outcome` says.
+        """
         with self._close_lock:
             self._summary = self._summary or self._finish(outcome, message)
             return self._summary
@@ -165,34 +185,41 @@ class RunWriter:
             counting.close()
         self._exporter.join()
         if not self._journal.close():
-            self._report(loss := "The journal is incomplete, so the totals are too low.")
-            outcome, message = "failed", message or loss
+            self._report("The journal is incomplete, so the totals are too low.")
+
+        def settle() -> None:
+            ending = {"outcome": outcome, "message": message, "ended": _now()}
+            if self.problems:
+                ending |= {"outcome": "failed", "message": message or " ".join(self.problems)}
+            conclude(Run(self.path), ending, self.problems)
+
         finished = False
         try:
-            finish(
-                Run(self.path),
-                {"outcome": outcome, "message": message, "ended": _now()},
-                self.problems,
-            )
+            settle()
+            finish(Run(self.path))
             finished = True
         except StrettoError as error:
             self._report(str(error))
+            with contextlib.suppress(StrettoError):
+                settle()
         finally:
             self._claim.release(finished=finished)
         try:
             summary = Run(self.path).summary
         except StrettoError as error:
             raise StrettoError(" ".join(self.problems) or str(error)) from None
-        return msgspec.structs.replace(summary, outcome=outcome, problems=list(self.problems))
+        if self.problems:  # which the journal may not have been able to take
+            return msgspec.structs.replace(summary, outcome="failed", problems=list(self.problems))
+        return summary
 
-    def _report(self, problem: str) -> None:
+    def _report(self, problem: str, fatal: bool = False) -> None:
         if problem in self.problems:
             return
         self.problems.append(problem)
         self._journal.put((ADD_PROBLEM, [(problem,)]))
         if self._on_problem:
             with contextlib.suppress(Exception):  # the journal outranks whoever listens
-                self._on_problem(problem)
+                self._on_problem(problem, fatal)
 
     def _export(self) -> None:
         """Keeps the CSV close to the journal, so that even `kill -9` leaves it useful."""

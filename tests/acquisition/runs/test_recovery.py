@@ -150,7 +150,7 @@ def test_a_disk_error_stops_the_frames_is_reported_and_leaves_the_run_readable(t
     assert writer.returncode == 0
     run = open_run(tmp_path)
     summary = run.summary
-    assert (summary.outcome, summary.confirmed) == ("completed", 79)
+    assert (summary.outcome, summary.confirmed) == ("failed", 79)
     assert summary.recorded + summary.lost["disk"] == 80
     assert "File too large" in summary.problems[0] and summary.problems[0] in str(summary)
     assert run.frames[:, -1, -1].tolist() == list(range(summary.recorded))

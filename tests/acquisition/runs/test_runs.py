@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -21,7 +22,7 @@ from stretto.acquisition import (
     Tally,
 )
 from stretto.acquisition.ring import Gap, Ring
-from stretto.acquisition.runs import Run, RunWriter, is_run, open_run, recorder, tiff
+from stretto.acquisition.runs import Run, RunWriter, is_run, journal, open_run, recorder, tiff
 from stretto.devices import Event
 
 SHAPE = (5, 7)
@@ -101,8 +102,8 @@ def test_a_finished_run_is_a_tidy_folder_that_says_how_it_was_made(run):
     assert (run.outcome, metadata["format"], metadata["protocol"]) == ("completed", 1, "assay")
     assert metadata["rig"] == {"laser": {"limits": [0, 40]}}
     assert metadata["software"]["numpy"] == np.__version__
-    with closing(sqlite3.connect(run.path / "journal.sqlite")) as journal:
-        assert journal.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+    with closing(sqlite3.connect(run.path / "journal.sqlite")) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_events_come_back_whole_and_readings_as_numbers(run):
@@ -236,13 +237,56 @@ def test_a_journal_that_cannot_commit_blocks_no_caller_and_loses_nothing(tmp_pat
 def test_frames_leave_the_end_of_the_disk_to_the_journal(tmp_path, monkeypatch, no_picture):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(recorder.shutil, "disk_usage", lambda _: usage)
-    heard = []
-    with Ring(SHAPE, "uint16") as ring, RunWriter(tmp_path, on_problem=heard.append) as writer:
+    heard = {}
+    with Ring(SHAPE, "uint16") as ring, RunWriter(tmp_path, on_problem=heard.__setitem__) as writer:
         writer.counting(ring, {})
         make(ring, range(20))
     summary = open_run(tmp_path).summary
-    assert summary.problems == heard and "the disk has only 0 MiB left" in heard[0]
+    assert heard == {summary.problems[0]: False} and "has only 0 MiB left" in summary.problems[0]
     assert (summary.recorded, summary.lost["disk"]) == (0, 20)
+
+
+def test_the_detector_gets_no_frame_for_which_the_disk_was_too_slow(
+    tmp_path, monkeypatch, no_picture
+):
+    disk, append = threading.Event(), tiff.StackWriter.append
+    monkeypatch.setattr(tiff.StackWriter, "append", lambda *a: disk.wait() and append(*a))
+    fed = []
+    with Ring(SHAPE, "uint16", 20) as ring, RunWriter(tmp_path) as writer:
+        counting, number = writer.counting(ring, {}), 0
+        while len(fed) < 15:
+            make(ring, [number])
+            if lease := counting.reader.take(timeout=0):
+                with lease:
+                    counting.add(Findings(TALLY), lease)
+                    fed += [info.number for info in lease.infos]
+            if (number := number + 1) > 30:
+                disk.set()
+                time.sleep(0.001)
+    run = open_run(tmp_path)
+    assert fed[:10] == list(range(10)) and fed[10] > 30
+    assert [info.number for batch in run.countings[0].batches() for info in batch.infos] == fed
+    assert (run.outcome, run.countings[0].notes) == ("completed", [])
+    assert run.summary.lost == {"recorder": number - 15}
+
+
+def test_a_run_whose_csv_cannot_be_written_has_failed(tmp_path):
+    writer = RunWriter(tmp_path)
+    (tmp_path / "detections.csv").unlink()
+    (tmp_path / "detections.csv").mkdir()
+    assert writer.close().outcome == open_run(tmp_path).outcome == "failed"
+    assert "detections.csv" in open_run(tmp_path).message
+
+
+def test_a_run_that_cannot_begin_leaves_nothing(tmp_path, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(journal, "insert", full)
+    for path in (tmp_path / "new", tmp_path):
+        with pytest.raises(StrettoError, match=r"Cannot make the run .* disk is full"):
+            RunWriter(path)
+        assert list(tmp_path.iterdir()) == []
 
 
 def test_an_existing_run_or_file_is_never_overwritten(run):

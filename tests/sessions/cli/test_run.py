@@ -463,6 +463,23 @@ def test_a_protocol_that_holds_the_gil_loses_no_frame_and_no_landing(lab):
     assert set(run.gaps["cause"]) <= {"camera"}  # which only a starved machine gives
 
 
+def test_counting_outlasts_a_full_disk_but_the_run_has_failed(lab):
+    source = """
+        import pathlib, resource
+        async def protocol(rig):
+            rigs = int(pathlib.Path("rig.pid").read_text())
+            resource.prlimit(rigs, resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+            await rig.laser.on()
+            print((await rig.counter.count("1 s")).frames, "frames counted")
+    """
+    (lab.folder / "rig.toml").write_text(f'{RIG}[camera]\ndriver = "simulated-camera"')
+    error = lab.start(source, opening="").ends(1, "failed")
+    assert error.startswith("Warning: recorder: Recording to") and "\nError: Recording to" in error
+    summary = lab.run.summary
+    assert f"{summary.frames} frames counted" in lab.out and "Outcome      failed" in lab.out
+    assert summary.recorded < 9 < summary.frames
+
+
 def test_ctrl_c_while_counting_leaves_a_run_with_its_frames(lab):
     lab.command("run", EXAMPLES / "hundredth_landing.py", "--count", 10**6, "--out", "run")
     assert any(" landed" in line and "paused" not in line for line in lab.process.stdout)
