@@ -3,16 +3,21 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import trio
 
 from ...acquisition import Findings
+from ...devices import Camera
 
 if TYPE_CHECKING:
     from ...acquisition.ring import Ring
     from ...acquisition.runs import CountingWriter, RunWriter
-    from ...processing.landings import DetectorSettings
+
+SLOW_DISK = (
+    "the disk is too slow for the camera, so some frames are neither recorded nor counted. "
+    "Use a faster disk or fewer frames, or count with `record=False`"
+)
 
 
 class Analysis:
@@ -22,10 +27,11 @@ class Analysis:
         self,
         ring: "Ring",
         run: "RunWriter",
-        camera: str,
-        settings: Callable[[], "DetectorSettings"],
+        camera: Camera,
+        polarity: Literal["bright", "dark"],
         record: bool,
         report: Callable[[Findings], None],
+        warn: Callable[[str], None],
     ) -> None:
         self.ready = trio.Event()
         """Set once no frame will be missed, or the thread has failed."""
@@ -35,7 +41,8 @@ class Analysis:
         """Whether the thread waits for the detector, as opposed to frames."""
         self.stopping = False
         self._ring, self._run, self._camera, self._record = ring, run, camera, record
-        self._settings, self._report = settings, report
+        self._polarity: Literal["bright", "dark"] = polarity
+        self._report, self._warn = report, warn
         self._writer: CountingWriter | None = None
         self._token = trio.lowlevel.current_trio_token()
         threading.Thread(target=self._work, name="detector", daemon=True).start()
@@ -56,14 +63,17 @@ class Analysis:
             self._tell(self.ended.set)
 
     def _count(self) -> None:
-        from ...processing.landings import Detector
+        from ...processing.landings import Detector, DetectorSettings
 
-        ring, run, settings = self._ring, self._run, self._settings()
+        ring, run, camera, warned = self._ring, self._run, self._camera, False
+        settings = DetectorSettings(
+            polarity=self._polarity, full_scale=camera.full_scale, pixel_size=camera.pixel_size
+        )
         with Detector(ring.shape, ring.dtype, settings, first_id=run.next_id) as detector:
             detector.pin(ring.memory)
             if self.stopping:
                 return
-            with run.counting(ring, settings, record=self._record, camera=self._camera) as writer:
+            with run.counting(ring, settings, record=self._record, camera=camera.name) as writer:
                 self._writer = writer
                 if self.stopping:  # `stop` came too early to find the writer
                     writer.stop()
@@ -73,6 +83,9 @@ class Analysis:
                     findings = detector.feed(lease)
                     writer.add(findings, lease)
                     self._tell(self._report, findings)
+                    if not warned and any(gap.cause == "withheld" for gap in lease.gaps):
+                        self._tell(self._warn, SLOW_DISK)
+                        warned = True
                     self.busy = False
                 self.busy = True
                 findings = detector.finish()

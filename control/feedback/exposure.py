@@ -56,7 +56,7 @@ class ExposureLoop(Device):
         """Returns the exposure once the bright parts are near 90 %, and goes on holding them."""
         camera = self._camera
         if not hasattr(camera, "exposure"):
-            self._warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
+            self.warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
             return None
         if self._lighting.dark:
             raise StateError(DARK)
@@ -161,7 +161,7 @@ class ExposureLoop(Device):
                 f"or widen the limits of {self._camera.name}.exposure",
             )
             if not self._waiters:  # they get it as an error
-                self._warn(self._trouble)
+                self.warn(self._trouble)
         return changed
 
     def _yield_to_others(self, event: Event) -> None:
@@ -180,6 +180,3 @@ class ExposureLoop(Device):
     def _report(self, state: str, trouble: str = "") -> None:
         self._trouble = trouble
         self.enter(state)
-
-    def _warn(self, message: str) -> None:
-        self.events.emit("warning", self.name, message=message)

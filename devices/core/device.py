@@ -78,6 +78,10 @@ class Device:
             self.state.update("fault")
             self.events.emit("fault", self.name, error=reason)
 
+    def warn(self, message: str) -> None:
+        """Tells the user, and the journal, of something that stops nothing."""
+        self.events.emit("warning", self.name, message=message)
+
     def parameters(self) -> dict[str, Reading[Any]]:
         members = vars(self).items()
         return {n: cast(Reading[Any], m) for n, m in members if isinstance(m, Reading)}

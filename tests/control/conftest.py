@@ -16,7 +16,7 @@ def open_bench(tmp_path):
     """Opens a small, quick, simulated rig. Keyword arguments replace its devices."""
 
     @contextlib.asynccontextmanager
-    async def open_bench(**devices):
+    async def open_bench(slots=None, **devices):
         devices = {
             "bench": SimulatedBench(seed=1),
             "camera": SimulatedCamera(shape=(96, 256), frame_rate="400 Hz", exposure="2 ms"),
@@ -29,14 +29,16 @@ def open_bench(tmp_path):
         camera, log = devices["camera"], []
         with contextlib.ExitStack() as stack:
             async with open_rack(devices) as rack:
-                camera.slots = ring = stack.enter_context(Ring(camera.shape, camera.dtype))
+                camera.slots = ring = stack.enter_context(Ring(camera.shape, camera.dtype, slots))
                 run = stack.enter_context(RunWriter(tmp_path / "run"))
                 loops["exposure"].attach(camera, ring)
                 loops["counter"].attach(camera, ring, run)
                 await rack.add(loops)
                 stack.enter_context(rack.events.listening(log.append))
                 await devices["laser"].power.set("25 mW")
-                yield types.SimpleNamespace(**rack.devices, rack=rack, ring=ring, log=log, path=run.path)
+                yield types.SimpleNamespace(
+                    **rack.devices, rack=rack, ring=ring, log=log, path=run.path
+                )
 
     return open_bench
 

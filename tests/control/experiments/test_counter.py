@@ -1,12 +1,13 @@
 import math
+import threading
 
 import msgspec
 import numpy as np
 import pytest
 import trio
 from stretto.acquisition.playback import PlaybackCamera
-from stretto.acquisition.runs import open_run
-from stretto.control.experiments import Counter
+from stretto.acquisition.runs import open_run, tiff
+from stretto.control.experiments import Counter, watchdog
 from stretto.devices import DeviceError, LimitError, StateError
 from stretto.devices.simulated import Artefacts, SimulatedBench, SimulatedMovie, SimulatedPump
 from stretto.processing.landings import Detector, DetectorSettings
@@ -157,6 +158,31 @@ async def test_a_failure_interrupts_a_protocol_that_waits_for_something_else(ope
         assert rig.pump.state.value == "stopped"
 
 
+async def test_a_detector_that_hangs_raises_and_is_left_behind(open_bench, monkeypatch):
+    woken, feed = threading.Event(), Detector.feed
+    monkeypatch.setattr(Detector, "feed", lambda *a: woken.wait(60) and feed(*a))
+    monkeypatch.setattr(watchdog, "ANSWERING", 0.2)
+    async with open_bench() as rig:
+        await start(rig)
+        with pytest.raises(DeviceError, match="the detector does not answer"):
+            await rig.counter.count("60 s", record=False)
+        woken.set()
+
+
+async def test_a_disk_that_stalls_is_not_taken_for_a_dead_camera(open_bench, until, monkeypatch):
+    disk, append = threading.Event(), tiff.StackWriter.append
+    monkeypatch.setattr(tiff.StackWriter, "append", lambda *a: disk.wait(60) and append(*a))
+    monkeypatch.setattr(watchdog, "frame_timeout", lambda _: 0.5)
+    async with open_bench(slots=64) as rig:
+        await rig.laser.on()
+        async with rig.counter.counting():
+            await until(lambda: (rig.ring.next_number or 0) > 400)
+            assert rig.counter.tally.value.frames <= 32
+            disk.set()
+            await more_frames(rig, until, 10)
+    assert "disk is too slow" in next(e for e in rig.log if e.kind == "warning").data["message"]
+
+
 async def test_a_played_file_is_counted_whole_and_its_end_ends_the_loop(open_bench, tmp_path):
     movie = SimulatedMovie(300, landings=4, shape=(96, 256), artefacts=Artefacts(snr=(3, 5)))
     np.save(tmp_path / "movie.npy", list(movie))
@@ -167,5 +193,7 @@ async def test_a_played_file_is_counted_whole_and_its_end_ends_the_loop(open_ben
         async with rig.counter.counting() as landings:
             found = [landing async for landing in landings]
         assert rig.counter.tally.value.frames == 300
+        with pytest.raises(StateError, match="played its file to the end"):
+            await rig.counter.count("1 s")
     assert len(found) == 4
     assert all(any(same(one, true._asdict()) for one in found) for true in movie.truth)

@@ -1,0 +1,53 @@
+"""The landings that wait for a protocol's `async for`."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Self
+
+import trio
+
+from ...acquisition import Landing
+from .watchdog import TICK
+
+
+class Arrivals:
+    """Holds landings until they are asked for. Not a generator, so `break` leaves nothing open.
+
+    While the loop waits and no landing is provisional, `in_vain` is asked whether none can come. It
+    is told for how long it has said so, and raises when that is long enough.
+    """
+
+    def __init__(self, all_states: bool, in_vain: Callable[[float], bool]) -> None:
+        self._all_states, self._in_vain = all_states, in_vain
+        self._waiting: deque[Landing] = deque()
+        self._unsettled: set[int] = set()
+        self._ended = False
+        self._news = trio.lowlevel.ParkingLot()
+
+    def add(self, landings: list[Landing]) -> None:
+        for landing in landings:
+            if landing.state == "provisional":
+                self._unsettled.add(landing.id)
+            else:
+                self._unsettled.discard(landing.id)
+            if self._all_states or landing.state == "confirmed":
+                self._waiting.append(landing)
+                self._news.unpark_all()
+
+    def end(self) -> None:
+        self._ended = True
+        self._news.unpark_all()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Landing:
+        await trio.lowlevel.checkpoint()
+        waited = 0.0
+        while not self._waiting:
+            if self._ended:
+                raise StopAsyncIteration
+            waited = waited + TICK if not self._unsettled and self._in_vain(waited) else 0
+            with trio.move_on_after(TICK):
+                await self._news.park()
+        return self._waiting.popleft()
