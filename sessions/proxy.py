@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, Awaitable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ..control.protocols import Awaits, PendingStream
 from ..devices import (
@@ -61,6 +61,21 @@ class _Fixed:
         return f"<{self._path}: {', '.join(n for n in dir(self) if not n.startswith('_'))}>"
 
 
+class _Parameter(_Fixed):
+    """Refuses to stand for its value, or `while rig.pump.state != "stopped"` would never end."""
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        setter = f", or `await {self._path}.set(...)`" * ("set" in vars(self))
+        raise StrettoError(f"{self._path} is not a value: write `await {self._path}.get()`{setter}")
+
+    __await__ = __call__ = __bool__ = __float__ = __format__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other if isinstance(other, _Fixed) else self._refuse()
+
+
 class Rig(_Fixed):
     """A rig's devices by name: `rig.laser`, or `rig["laser 2"]`."""
 
@@ -103,10 +118,10 @@ def _member(device: str, name: str, member: Member, link: Link, awaits: Awaits) 
         return awaits.stream(path, link.stream, device, name, args, kwargs)
 
     if member.kind == "reading":
-        return _Fixed(path, {"get": get, "unit": member.unit})
+        return _Parameter(path, {"get": get, "unit": member.unit})
     if member.kind == "setting":
         limits = tuple(Quantity(limit, member.unit or "") for limit in member.limits or ())
-        return _Fixed(path, {"get": get, "set": set, "unit": member.unit, "limits": limits})
+        return _Parameter(path, {"get": get, "set": set, "unit": member.unit, "limits": limits})
     method = command if member.kind == "command" else stream
     method.__name__, method.__qualname__, method.__doc__ = name, path, member.help
     return method

@@ -49,9 +49,11 @@ class Quantity:
 
     def __eq__(self, other: Any) -> bool:
         try:
-            return self._compare(operator.eq, other)
+            quantity(other)
         except UnitError:
             return False
+        # A bare number or a wrong unit is refused, or `while volume != 0` would never end.
+        return self._compare(operator.eq, other)
 
     def __lt__(self, other: Amount) -> bool:
         return self._compare(operator.lt, other)

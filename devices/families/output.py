@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.device import Device
-from ..core.errors import StateError
+from ..core.errors import LimitError, StateError
 from ..core.parameters import Setting
 
 
@@ -18,7 +18,11 @@ class Output(Device, ABC):
         self, level: Setting, just_before: Callable[[], None] = lambda: None
     ) -> None:
         stops = self.stops
-        level.check(await level.get())  # it may have been left there by somebody else
+        present = await level.get()  # it may have been left there by somebody else
+        try:
+            level.check(present)
+        except LimitError as error:
+            raise LimitError(f"its {level.name} of {error}; set that first") from None
         if self.stops == stops:
             just_before()
             await self._switch(True)

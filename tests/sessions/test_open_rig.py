@@ -69,6 +69,17 @@ async def test_misspelt_and_assigned_names_are_refused(opened):
         assert not hasattr(rig, "counter")
 
 
+async def test_a_parameter_does_not_pass_for_its_value(opened):
+    async with opened() as rig:
+        state, power = rig.laser.state, rig.laser.power
+        for mistake in (lambda: state != "on", lambda: not state, lambda: power("1 mW")):
+            with pytest.raises(StrettoError, match=r"write `await rig\.laser\.\w+\.get\(\)`"):
+                mistake()
+        with pytest.raises(StrettoError, match=r"or `await rig\.laser\.power\.set"):
+            await power
+        assert power in [state, power] and {power: 1}[power]
+
+
 async def dropped(rig):
     rig.laser.power.set("1 mW")  # missed
     await rig.laser.on()

@@ -75,6 +75,8 @@ def test_values_compare_and_convert_across_units():
     assert power != "11 mW"
     assert power != None  # noqa: E711
     assert power != "off"
+    with pytest.raises(UnitError, match="has no unit"):
+        assert power != 10
     assert power.to("W").magnitude == 0.01
     assert 2 * power - "5 mW" == "15 mW"
     with pytest.raises(UnitError):

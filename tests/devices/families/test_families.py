@@ -53,7 +53,7 @@ class FakeBath(TemperatureController):
 async def test_a_laser_left_past_its_limit_is_not_switched_on(autojump_clock):
     laser = FakeLaser(power=100.0)
     async with open_rack({"laser": laser}):
-        with pytest.raises(LimitError, match=r"laser\.on: 100\.0 mW"):
+        with pytest.raises(LimitError, match=r"laser\.on: its power of 100\.0 mW"):
             await laser.on()
         assert not laser.is_on
 
