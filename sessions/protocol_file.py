@@ -13,6 +13,10 @@ from ..control.protocols import MissingAwait
 from ..devices import StrettoError
 
 MAX_BYTES = 10 << 20
+_NOT_ASYNCIO = (
+    "\nProtocols run under trio, not asyncio: wait with `await trio.sleep(...)`, and do things at "
+    "once in a `trio.open_nursery()`."
+)
 _ROOT = Path(__file__).parents[1]
 _NOT_THE_USERS = (
     *(str(_ROOT / part / "_")[:-1] for part in ("devices", "control", "sessions", "acquisition")),
@@ -57,13 +61,15 @@ class ProtocolFile:
             return "\n".join(dict.fromkeys(map(self.explain, error.exceptions)))  # pyright: ignore[reportUnknownArgumentType, reportUnknownMemberType]
         report = traceback.TracebackException.from_exception(error)
         self._trim(report)
+        if isinstance(error, MissingAwait) and "asyncio" in self.source:
+            return f"{error}{_NOT_ASYNCIO}"
         if isinstance(error, StrettoError):
             if isinstance(error, MissingAwait) or not report.stack:
                 return str(error)
             return f"{report.stack[-1].filename}, line {report.stack[-1].lineno}: {error}"
         text = "".join(report.format()).rstrip()
-        if isinstance(error, RuntimeError) and "no running event loop" in text:
-            text += "\nProtocols run under trio: write `await trio.sleep(...)`."
+        if "no running event loop" in text:
+            text += _NOT_ASYNCIO
         return text
 
     def _trim(self, report: traceback.TracebackException | None) -> None:

@@ -6,6 +6,9 @@ from ..acquisition import Tally
 from ..control.experiments import Counter
 from ..devices import Camera, Laser, Pump, Quantity, Rack, Reading, TemperatureController
 
+FRESH = 2.0
+"""Seconds for which a reading passes for the present temperature."""
+
 
 def status(rack: Rack) -> str:
     """Asks no instrument and adds nothing to the journal."""
@@ -16,8 +19,11 @@ def status(rack: Rack) -> str:
             level = device.power if isinstance(device, Laser) else device.rate
             active = state in ("on", "running", "dispensing")
             parts.append(f"{name} {_last(level) if active else state}")
-        elif isinstance(device, TemperatureController) and device.temperature.value is not None:
-            parts.append(f"{name} {_last(device.temperature, '.1f')}")
+        elif isinstance(device, TemperatureController):
+            if rack.events.now() - device.temperature.time < FRESH:
+                parts.append(f"{name} {_last(device.temperature, '.1f')}")
+            elif device.setpoint.value is not None:
+                parts.append(f"{name} set to {_last(device.setpoint)}")
         elif isinstance(device, Camera) and state == "acquiring" and hasattr(device, "exposure"):
             parts.append(f"exposure {_last(device.exposure, '.3g')}")
         elif isinstance(device, Counter) and state == "counting":

@@ -1,7 +1,9 @@
 """Catches a device call that lacks its `await`, before the protocol can act on the mistake."""
 
 import inspect
+import re
 import sys
+import warnings
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from types import FrameType
@@ -11,9 +13,11 @@ import trio
 
 from ...devices import StrettoError
 
+_NEVER_AWAITED = r"""coroutine '(?:.*\.)?(.+)' was never awaited\n.*\n  File "(.+)", line (\d+)"""
+
 
 class MissingAwait(StrettoError):
-    """A device call was made but never awaited, so it was not sent."""
+    """A call was made but never awaited, so it did nothing."""
 
 
 class Awaits(trio.abc.Instrument):
@@ -38,6 +42,27 @@ class Awaits(trio.abc.Instrument):
             trio.lowlevel.remove_instrument(self)
             self.check()
 
+    @contextmanager
+    def watching_coroutines(self) -> Generator[None]:
+        """Also notices a dropped `trio.sleep(60)`, or `rinse(rig)` with all the calls in it.
+
+        It takes over Python's warnings, so it is for a process that runs nothing but the protocol.
+        """
+        show = warnings.showwarning
+
+        def hear(message: Warning | str, *rest: Any) -> None:
+            if dropped := re.match(_NEVER_AWAITED, str(message)):
+                self.waiting[0] = dropped[2], int(dropped[3]), _needs("await", dropped[1])
+                self.notice()
+            else:
+                show(message, *rest)
+
+        sys.set_coroutine_origin_tracking_depth(1)  # or the line would be where it was dropped
+        with warnings.catch_warnings():
+            warnings.filterwarnings("always", _NEVER_AWAITED, RuntimeWarning)
+            warnings.showwarning = hear
+            yield
+
     def after_task_step(self, task: trio.lowlevel.Task) -> None:
         if self.waiting:
             self.notice()
@@ -45,7 +70,7 @@ class Awaits(trio.abc.Instrument):
     def notice(self) -> None:
         if self.waiting and not self.missed:
             file, line, call = next(iter(self.waiting.values()))
-            self.missed = MissingAwait(f"{file}, line {line}: {call}, so it was never sent.")
+            self.missed = MissingAwait(f"{file}, line {line}: {call}, so it did nothing.")
             self._on_missed(self.missed)
         self.waiting.clear()
 
@@ -61,13 +86,17 @@ class Awaits(trio.abc.Instrument):
         if not frame.f_code.co_flags & inspect.CO_COROUTINE and _starts_a_task(frame):
             self.check()
             return start(*args)
-        return PendingCall(self, frame, f"`{name}(...)` needs `await` in front", start, args)
+        return PendingCall(self, frame, _needs("await", name), start, args)
 
     def stream(
         self, name: str, start: Callable[..., AbstractAsyncContextManager[Any]], *args: Any
     ) -> "PendingStream":
         frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
-        return PendingStream(self, frame, f"`{name}(...)` needs `async with` in front", start, args)
+        return PendingStream(self, frame, _needs("async with", name), start, args)
+
+
+def _needs(keyword: str, name: str) -> str:
+    return f"`{name}(...)` needs `{keyword}` in front"
 
 
 def _starts_a_task(frame: FrameType | None) -> bool:

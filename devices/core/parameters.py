@@ -50,6 +50,8 @@ class Reading(Generic[T]):
         self.unit = unit
         self.value = value
         """What was last read or set, as the driver sees it. Looking at it does no I/O."""
+        self.time = -math.inf
+        """When that was, on the session's clock."""
         self._read = read
 
     async def get(self) -> T:
@@ -70,9 +72,8 @@ class Reading(Generic[T]):
 
     def _announce(self, kind: str) -> None:
         value = self.value if type(self.value) is float else plain(self.value)
-        self.device.events.emit(
-            kind, f"{self.device.name}.{self.name}", value=value, unit=self.unit
-        )
+        source = f"{self.device.name}.{self.name}"
+        self.time = self.device.events.emit(kind, source, value=value, unit=self.unit).time
 
 
 class Setting(Reading[Quantity]):

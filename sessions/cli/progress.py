@@ -1,5 +1,6 @@
 """Live progress: one line that changes on a terminal, or a line now and then in a pipe."""
 
+import builtins
 import shutil
 import sys
 from collections.abc import Awaitable, Callable, Generator
@@ -24,15 +25,24 @@ class Progress:
 
     @contextmanager
     def showing(self) -> Generator[None]:
-        before = sys.stdout, sys.stderr
+        """Comes before the protocol's file is loaded, where a logger may pick its stream."""
+        before, ask = (sys.stdout, sys.stderr), builtins.input
+
+        def ask_above(prompt: object = "", /) -> str:
+            self.make_room("?")  # a prompt goes past sys.stdout, and may wait in a thread
+            try:
+                return ask(prompt)
+            finally:
+                self._line_start = True
+
         if self._terminal:
             sys.stdout, sys.stderr = (_Above(self, stream) for stream in before)
+            builtins.input = ask_above
         try:
             yield
         finally:
-            self.make_room("\n")
-            sys.stdout, sys.stderr = before
-            self._line_start = False
+            self.make_room("")
+            (sys.stdout, sys.stderr), builtins.input = before, ask
 
     @trio.lowlevel.enable_ki_protection
     async def follow(self, status: Callable[[], Awaitable[str]]) -> None:
@@ -73,10 +83,6 @@ class _Above:
     def write(self, text: str) -> int:
         self._progress.make_room(text)
         return self._stream.write(text)
-
-    def flush(self) -> None:
-        self._progress.make_room("")  # `input` flushes, then writes its prompt by other means
-        self._stream.flush()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

@@ -30,11 +30,13 @@ FAULT_GRACE = 0.25
 class Runner:
     """Runs one protocol. The rig's process decides how the run ended, and is told all it needs."""
 
-    def __init__(self, file: ProtocolFile, arguments: dict[str, Any], channel: Channel) -> None:
+    def __init__(
+        self, file: ProtocolFile, arguments: dict[str, Any], channel: Channel, progress: Progress
+    ) -> None:
         self._file = file
         self._arguments = arguments
         self._channel = channel
-        self._progress = Progress()
+        self._progress = progress
         self._client = Client(channel, self._halt, self._progress.warn)
         self._scope = trio.CancelScope()
         self._signalled = False
@@ -53,18 +55,15 @@ class Runner:
                 if simulated:
                     say("Using the simulated rig: no real instrument is touched.")
                 awaits = Awaits(self._missed)
-                with self._progress.showing():
-                    nursery.start_soon(self._progress.follow, self._client.status)
-                    self._client.stop(
-                        await self._play(Rig(descriptions, self._client, awaits), awaits)
-                    )
+                nursery.start_soon(self._progress.follow, self._client.status)
+                self._client.stop(await self._play(Rig(descriptions, self._client, awaits), awaits))
             ignore_signals()
             self._channel.send("leave")
             nursery.cancel_scope.cancel()
 
     async def _play(self, rig: Rig, awaits: Awaits) -> Ending:
         try:
-            with awaits.watching(), ungrouped():
+            with awaits.watching(), awaits.watching_coroutines(), ungrouped():
                 await self._users_code(rig)
         except trio.Cancelled:
             raise
@@ -92,7 +91,7 @@ class Runner:
         self._scope.relative_deadline = FAULT_GRACE if ending.outcome == "failed" else 0
 
     def _missed(self, error: Exception) -> None:
-        self._client.stop(Ending.by(error))
+        self._client.stop(Ending("failed", self._file.explain(error)))
 
     def _interrupt(self, number: int) -> None:
         # The rig hears of the signal by itself, and halts a protocol that waits. This is for one
@@ -105,10 +104,11 @@ class Runner:
 
 def main(folder: str, lifeline: str, parent: str, simulated: str, path: str, *options: str) -> None:
     die_with_parent(int(parent))
-    file = ProtocolFile(Path(path))
-    arguments = parse_options(file, options)
-    with Channel(socket_address(folder)) as channel:
-        trio.run(Runner(file, arguments, channel).run, int(lifeline), bool(simulated))
+    with (progress := Progress()).showing():
+        file = ProtocolFile(Path(path))
+        arguments = parse_options(file, options)
+        with Channel(socket_address(folder)) as channel:
+            trio.run(Runner(file, arguments, channel, progress).run, int(lifeline), bool(simulated))
 
 
 if __name__ == "__main__":

@@ -189,7 +189,7 @@ def test_a_bug_shows_only_the_users_frames(lab):
 @pytest.mark.parametrize(
     ("body", "needs"),
     [
-        ("rig.laser.off()", "await"),
+        ("pause = trio.sleep(60)\nawait rig.pump.stop()", "await"),
         (f"rig.laser.off()\n{HOLD_THE_GIL}", "await"),
         ("async for _ in rig.ticker.ticks(1): pass", "async with"),
     ],
@@ -315,6 +315,40 @@ def test_a_run_ends_safe_when_nobody_reads_its_output(lab):
     assert lab.process.wait(60) == 1
     assert (lab.still_on(), lab.run.outcome) == ([], "failed")
     lab.process.stderr.close()
+
+
+def test_on_a_terminal_the_status_line_keeps_clear_of_logs_and_prompts(lab):
+    (lab.folder / "assay.py").write_text(
+        textwrap.dedent("""
+            import logging, pathlib, trio
+            logging.basicConfig()
+            async def protocol(rig):
+                await rig.bath.setpoint.set("30 degC")
+                while not pathlib.Path("drawn").exists():
+                    await trio.sleep(0.01)
+                logging.error("logged")
+                print("Hello,", await trio.to_thread.run_sync(input, "Name? "))
+        """)
+    )
+    screen, terminal = os.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    lab.process = subprocess.Popen([STRETTO, "run", "assay.py"], cwd=lab.folder, **streams)
+    shown = bytearray()
+
+    def read_until(text):
+        while text not in shown:
+            shown.extend(os.read(screen, 4096))
+
+    read_until(b"bath set to 30")
+    (lab.folder / "drawn").touch()
+    read_until(b"Name? ")
+    time.sleep(0.3)  # in which the line would be drawn again
+    os.write(screen, b"Ada\n")
+    read_until(b"The run is in")
+    assert lab.process.wait(60) == 0
+    assert b"\r\x1b[KERROR:root:logged" in shown and b"Name? Ada\r\n" in shown
+    os.close(screen)
+    os.close(terminal)
 
 
 def test_only_the_owner_can_reach_the_socket(lab):
