@@ -14,7 +14,6 @@ import time
 import numpy as np
 from movies import SHARED
 from scoring import score
-
 from stretto.acquisition import FrameInfo
 from stretto.acquisition.ring import Ring
 from stretto.devices.simulated import Artefacts, SimulatedMovie

@@ -38,7 +38,9 @@ def movie(background, noise, dtype, snr, seed, landings=100, frames=1000, sigma=
     while len(truth) < landings:
         x, y = rng.uniform(8, columns - 9), rng.uniform(8, rows - 9)
         if 0 < (level := background[round(y), round(x)]) < 0.9 * top:
-            truth.append((int(rng.choice(times)), x, y, snr * deviation[round(y), round(x)] / level))
+            truth.append(
+                (int(rng.choice(times)), x, y, snr * deviation[round(y), round(x)] / level)
+            )
     jumps = dict(zip(rng.choice(frames, 4), rng.uniform(0.95, 1.05, 4), strict=True))
     grid_y, grid_x = np.mgrid[:rows, :columns]
     scene, light, rest = background.astype(np.float32), 1.0, np.zeros(2)
@@ -52,7 +54,9 @@ def movie(background, noise, dtype, snr, seed, landings=100, frames=1000, sigma=
         if t - 6 in KNOCKS:
             rest += rng.normal(0, 0.15, 2)
         if landed or shaking or t - 6 in KNOCKS:
-            shown = ndimage.shift(scene, rest + shaking * rng.normal(0, 0.4, 2), order=1, mode="nearest")
+            shown = ndimage.shift(
+                scene, rest + shaking * rng.normal(0, 0.4, 2), order=1, mode="nearest"
+            )
         light *= jumps.get(t, 1.0)
         image = shown * np.float32(light * (1 + 0.003 * rng.normal()))
         image += deviation * rng.standard_normal(image.shape, np.float32)

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 from movies import KNOCKS, SHARED, backgrounds, movie
 from scoring import Score, detect, score
-
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 
 HARD = {"elongation": 2, "lobes": 0.4, "rings": 0.2, "passers": 0.05}
@@ -33,7 +32,11 @@ def cases():
         yield f"sigma {sigma}, SNR 1.5", 6, simulated(100, snr=(1.5, 1.5), sigma=(sigma, sigma))
     yield "1,500 landings, SNR 2", 4, simulated(1500, snr=(2, 2))
     yield "lobes, rings, passers-by, SNR 1-10", 6, simulated(100, snr=(1, 10), **HARD)
-    yield "those with stripes and speckle, SNR 1-6", 6, simulated(100, snr=(1, 6), **HARD, **RESTLESS)
+    yield (
+        "those with stripes and speckle, SNR 1-6",
+        6,
+        simulated(100, snr=(1, 6), **HARD, **RESTLESS),
+    )
     yield "blank with stripes, speckle, passers-by", 4, simulated(0, **HARD, **RESTLESS)
     for name, real in backgrounds().items() if SHARED.is_dir() else ():
         for snr, count in (0.5, 100), (1, 100), (4, 100), (0, 0):

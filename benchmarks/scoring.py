@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-
 from stretto.acquisition import Batch, FrameInfo
 from stretto.processing.landings import Detector, DetectorSettings
 
@@ -40,5 +39,7 @@ def detect(frames, **settings):
         batch = Batch(frames, range(count), [FrameInfo(n) for n in range(count)])
         landings = detector.feed(batch).landings + detector.finish().landings
     return [
-        (a.frame, a.x, a.y, a.contrast, a.sigma, a.score) for a in landings if a.state == "confirmed"
+        (a.frame, a.x, a.y, a.contrast, a.sigma, a.score)
+        for a in landings
+        if a.state == "confirmed"
     ]

@@ -40,7 +40,9 @@ class Graph:
         self._queue = cl.CommandQueue(runtime.context)
         self._transfers = cl.CommandQueue(runtime.context)
         team = 1 if runtime.is_cpu else min(_TEAM, runtime.device.max_work_group_size)
-        self._streams = allocate(runtime, self._queue, order, self.chunk)
+        self._streams = allocate(runtime, order, self.chunk)
+        for stream in self._streams.values():
+            stream.clear(self._queue)
         wiring = Wiring(self._queue, self._streams, _compile(order, runtime, team), team)
         self._steps = [(stage.bind(wiring), stage.period) for stage in order[1:]]
         self._queue.finish()

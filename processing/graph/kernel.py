@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyopencl as cl
@@ -11,8 +11,15 @@ from pyopencl import cltypes
 
 from .stage import LANES, Run, Stage, Tap, Wiring
 
-_C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort"}
-_C_TYPES |= {"i4": "int", "u4": "uint", "f4": "float"}
+_C_TYPES = {
+    "i1": "char",
+    "u1": "uchar",
+    "i2": "short",
+    "u2": "ushort",
+    "i4": "int",
+    "u4": "uint",
+    "f4": "float",
+}
 
 
 def source_beside(module: str, *names: str) -> str:
@@ -78,7 +85,7 @@ class Kernel(Stage):
 
     def bind(self, wiring: Wiring) -> Run:
         kernel, arguments = self._prepare(wiring)
-        queue, team, out = wiring.queue, wiring.team, wiring.streams[self].buffer
+        queue, team, out = wiring.queue, wiring.team, wiring.streams[self]
         if self._grid is None:
             across, down = team, 1
         elif team == 1:
@@ -88,15 +95,15 @@ class Kernel(Stage):
 
         def run(first: int, count: int) -> None:
             if self._clear:
-                cl.enqueue_fill_buffer(queue, out, np.int32(0), 0, out.size)
+                out.clear(queue)
             kernel(queue, (across, down, count), (team, 1, 1), first, *arguments)
 
         run(0, 1)  # Some runtimes finish compiling at the first launch, when frames would wait.
         return run
 
-    def _prepare(self, wiring: Wiring) -> tuple[cl.Kernel, list[object]]:
+    def _prepare(self, wiring: Wiring) -> tuple[cl.Kernel, list[Any]]:
         """The kernel, and the arguments that follow the first item's index."""
-        arguments: list[object] = [np.array(self._grid or (0, 0), np.int32)]
+        arguments: list[Any] = [np.array(self._grid or (0, 0), np.int32)]
         for stage in [*(tap.stage for tap in self.inputs), self]:
             arguments += [wiring.streams[stage].buffer, wiring.streams[stage].layout()]
         arguments += self._scalars.values()
@@ -104,5 +111,5 @@ class Kernel(Stage):
         # With the types declared, all arguments are set faster than one is without.
         types = [np.int64, cltypes.int2, *[None, cltypes.int4] * (len(self.inputs) + 1)]
         types += [np.float32] * len(self._scalars) + [None] * len(self._extra)
-        kernel.set_scalar_arg_dtypes(types)
+        kernel.set_scalar_arg_dtypes(types)  # pyright: ignore[reportUnknownMemberType]
         return kernel, arguments

@@ -3,9 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-import pyopencl as cl
-
 from ...acquisition import StrettoError
 from ..opencl import Runtime
 from .stage import Source, Stage
@@ -14,10 +11,8 @@ from .stream import Stream
 _SLACK = 256  # Bytes past the end, so that a vector that starts in the last row can be loaded.
 
 
-def allocate(
-    runtime: Runtime, queue: cl.CommandQueue, order: Sequence[Stage], chunk: int
-) -> dict[Stage, Stream]:
-    """Zeroed streams for running the stages in `order` on up to `chunk` frames at a time."""
+def allocate(runtime: Runtime, order: Sequence[Stage], chunk: int) -> dict[Stage, Stream]:
+    """Streams for running the stages in `order` on up to `chunk` frames at a time."""
     history = dict.fromkeys(order, 0)
     last_reader = {stage: stage for stage in order}
     for reader in order:
@@ -58,9 +53,6 @@ def allocate(
             "Crop or bin the frames, or use a larger device."
         )
     buffers = [runtime.buffer(size) for size in sizes]
-    for buffer in buffers:
-        cl.enqueue_fill_buffer(queue, buffer, np.int32(0), 0, buffer.size)
-    queue.finish()
     return {
         stage: Stream(buffers[number], stage.shape, stage.dtype, capacity)
         for stage, (number, capacity) in places.items()

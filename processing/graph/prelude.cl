@@ -67,7 +67,9 @@ LOOSE(char) LOOSE(uchar) LOOSE(short) LOOSE(ushort) LOOSE(int) LOOSE(uint) LOOSE
 #define PIXELS(p) finite(convert_float8(LOAD(p)), sizeof(*(p)) == 4)
 
 // Pixels that are no numbers read as dead.
-INLINE float8 finite(float8 v, bool doubtful) { return doubtful ? (fabs(v) < 1e30f ? v : ZERO) : v; }
+INLINE float8 finite(float8 v, bool doubtful) {
+    return doubtful ? (fabs(v) < 1e30f ? v : ZERO) : v;
+}
 
 // The sums of neighbouring pairs among sixteen pixels.
 INLINE float8 pairs(float8 left, float8 right) {

@@ -40,7 +40,9 @@ class Sparse(Kernel):
             "RECORD(n)": f"(records + (get_group_id(0) * {records[0]} + (n)) * {records[1]})",
         }
         inputs = {"listing": listing, **inputs}
-        super().__init__(name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None)
+        super().__init__(
+            name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None
+        )
         self._listing, self._records, self._function = listing, records, function
 
     def bind(self, wiring: Wiring) -> Run:

@@ -23,13 +23,16 @@ class Stream:
         """Width, height, planes and capacity, as kernels take them."""
         return np.array([*(*reversed(self.shape), 1, 1, 1)[:3], self.capacity], np.int32)
 
+    def clear(self, queue: cl.CommandQueue) -> None:
+        cl.enqueue_fill_buffer(queue, self.buffer, np.zeros(1, np.int32), 0, self.buffer.size)
+
     def read(
         self, queue: cl.CommandQueue, first: int, count: int, rows: int | None = None
     ) -> NDArray[Any]:
         """Whole items, or only the first `rows` of each."""
         items = np.empty((count, rows or self.shape[0], *self.shape[1:]), self.dtype)
         for part, place in self._parts(first, items):
-            cl.enqueue_copy(
+            cl.enqueue_copy(  # pyright: ignore[reportCallIssue]  (its stubs lack rectangles)
                 queue,
                 part,
                 self.buffer,

@@ -136,7 +136,8 @@ class Detector:
         entries, places = np.nonzero(records[:, :, 0])
         spots = records[entries, places]
         sightings: list[list[Sighting]] = [[] for _ in range(len(headers))]
-        found = zip(items[entries].tolist(), spots[:, :HEAD].tolist(), spots, strict=True)
+        owners: list[int] = items[entries].tolist()
+        found = zip(owners, spots[:, :HEAD].tolist(), spots, strict=True)
         for item, head, record in found:
             sightings[item].append(Sighting(first + item, head, record))
         for step, (peaks, bins) in enumerate(headers[:, :2].tolist(), first):

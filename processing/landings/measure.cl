@@ -14,7 +14,8 @@ STAGE {
     const long start = (item - WINDOW + 1) * BLOCK - before;
     const int2 corner = CLAMP(2 * entry.xy - SIDE / 2, (int2)0, (frames_layout.xy & ~1) - SIDE);
     const float2 seen = convert_float2(2 * entry.xy - corner) + 0.5f;
-    global const float *usable = AT(change, item) + 2 * PLANE(change) + corner.y / 2 * WIDTH(change) + corner.x / 2;
+    global const float *usable =
+        AT(change, item) + 2 * PLANE(change) + corner.y / 2 * WIDTH(change) + corner.x / 2;
 #define FRAME(t) (AT(frames, start + (t)) + corner.y * width + corner.x)
 #define OFFSET(v) ((v) / 4 * width + (v) % 4 * 8)
 #define USABLE(v) (LOAD(usable + (v) / 8 * WIDTH(change) + (v) % 4 * 4).s00112233 > 0.0f)
@@ -25,12 +26,12 @@ STAGE {
     SYNC;
     float brighter = 0.0f;
     for (int t = 0; t < count; t++)
-        brighter += (trace[t] / trace[0] - 1.0f) * (t < before ? -1.0f / before : 1.0f / (count - before));
+        brighter += (trace[t] / trace[0] - 1.0f) / (t < before ? -before : count - before);
     const float4 amount = amounts(AT(fit, item));
     const float background = AT(change, item)[PLANE(change) + entry.y * WIDTH(change) + entry.x];
     const float left = (amount.x + amount.y * (background - 1.0f)) / MAX(background, 0.01f);
-    const float excess = left * brighter / (brighter * brighter + 1e-5f);
-    SHARE(t, count) gains[t] = 1.0f / (trace[t] + CLAMP(excess, -0.9f, 0.9f) * (trace[t] - trace[0]));
+    const float excess = CLAMP(left * brighter / (brighter * brighter + 1e-5f), -0.9f, 0.9f);
+    SHARE(t, count) gains[t] = 1.0f / (trace[t] + excess * (trace[t] - trace[0]));
 
     // The trace: each frame under a filter of the size at which the peak was found.
     SHARE(v, VECTORS) weights[v] = USABLE(v) ? bell_at(v, seen, guess) : ZERO;
@@ -66,16 +67,15 @@ STAGE {
     for (int n = 0; n < 3; n++) {
         const Step step = steps[n];
         global float *record = RECORD(n);
-        // Beside a landing, less evidence will do for another.
         const float share = step.split ? step_clarity(sums, step) / main_clarity : 0.0f;
         if (MEMBER == 0) record[0] = 0.0f;
-        if (!(share * way * score > 0.6f * threshold)) continue;
+        if (!(share * way * score >= threshold)) continue;
         // The first frame that clearly shows the particle is its frame.
         const float height = step_height(sums, step);
         const float base = (sums[step.split] - sums[step.from]) / (step.split - step.from);
         int onset = step.split;
         while (onset > MAX(step.split - RISE + 1, step.from + 1)
-               && sums[onset] - sums[onset - 1] - base > MAX(3.0f * noise, 0.1f * height))
+               && sums[onset] - sums[onset - 1] - base > MAX(2.5f * noise, 0.1f * height))
             onset--;
         const int settled = MIN(step.split + 1, step.to - 1);
 
@@ -107,7 +107,8 @@ STAGE {
             record[4] = ROOT(spot.sigma.x * spot.sigma.y);
             record[5] = score * share;
             record[6] = start + onset - ITEM * BLOCK, record[7] = onset, record[8] = count;
-            record[9] = final, record[10] = !final || (is_step(sums, step, noise) && rests(sums, step, noise));
+            record[9] = final;
+            record[10] = !final || (is_step(sums, step, noise) && rests(sums, step, noise));
             record[11] = height / (noise + 1e-20f);
         }
         SHARE(t, count) record[HEAD + t] = trace[t] / (trace[0] + way * base) - 1.0f;

@@ -11,7 +11,8 @@ STAGE {
             // Clipped for the drift, or a strong landing on an edge would pass for it.
             const float8 u = LOAD(here), clipped = CLAMP(u, -5.0f * ONE, 5.0f * ONE);
             UNROLL for (int r = 0; r < 4; r++) {
-                UNROLL for (int c = 0; c <= r; c++) sums[r * (r + 1) / 2 + c] += pattern[r] * pattern[c];
+                UNROLL for (int c = 0; c <= r; c++)
+                    sums[r * (r + 1) / 2 + c] += pattern[r] * pattern[c];
                 sums[10 + r] += pattern[r] * (r < 2 ? u : clipped);
             }
             sums[14] += pattern[0] > 0.0f ? ONE : ZERO;

@@ -1,6 +1,6 @@
-// Lists extremes of the score in space and time, of either sign, as (x, y, 2·scale + whether final,
-// score). One that has just passed SIGHTING is an early sign. One that was larger a step ago than
-// before and since is final: then the boundary lay at the landing, and the windows held all there is.
+// Lists extremes of the score, of either sign, as (x, y, 2 * scale + whether final, score).
+// One that has just passed SIGHTING is an early sign. One that was larger a step ago than before
+// and since is final: the boundary then lay at the landing, and the windows held all there is.
 // The first row has their number, and that of the usable bins.
 #ifndef PEAKS
 #define PEAKS
@@ -47,7 +47,8 @@ STAGE {
             }
             if (top < threshold) continue;
             const bool wider = scale == 0 && way * z[PLANE(score)] > top;
-            const int4 entry = {x, y, 2 * (scale + wider) + final, as_int(wider ? z[PLANE(score)] : way * top)};
+            const float best = wider ? z[PLANE(score)] : way * top;
+            const int4 entry = {x, y, 2 * (scale + wider) + final, as_int(best)};
             const int place = atomic_inc(list) + 1;
             if (place < HEIGHT(out)) vstore4(entry, place, list);
         }

@@ -2,14 +2,14 @@
 #ifndef BETWEEN
 #define BETWEEN
 // Interpolates the tiles' records at a bin.
-INLINE float4 between(global const float *tiles, int2 count, float2 extent, float2 bin) {
+INLINE float4 between(global const float4 *tiles, int2 count, float2 extent, float2 bin) {
     const float2 last = convert_float2(count - 1);
     const float2 raw = (bin - 0.5f * (TILE - 1)) * last / MAX(extent - TILE, (float2)1.0f);
     const float2 place = CLAMP(raw, (float2)0.0f, last);
     const int2 low = convert_int2(place), high = MIN(low + 1, count - 1);
     const float2 f = place - convert_float2(low);
-    const float4 a = vload4(low.y * count.x + low.x, tiles), b = vload4(low.y * count.x + high.x, tiles);
-    const float4 c = vload4(high.y * count.x + low.x, tiles), d = vload4(high.y * count.x + high.x, tiles);
+    const float4 a = tiles[low.y * count.x + low.x], b = tiles[low.y * count.x + high.x];
+    const float4 c = tiles[high.y * count.x + low.x], d = tiles[high.y * count.x + high.x];
     const float4 upper = a + f.x * (b - a), lower = c + f.x * (d - c);
     return upper + f.y * (lower - upper);
 }
@@ -17,7 +17,7 @@ INLINE float4 between(global const float *tiles, int2 count, float2 extent, floa
 
 STAGE {
     global const float *scale[3] = {AT(fine, ITEM), AT(medium, ITEM), AT(wide, ITEM)};
-    global const float *tiles = AT(noise, ITEM);
+    global const float4 *tiles = (global const float4 *)AT(noise, ITEM);
     const int2 count = (int2)(HEIGHT(noise), noise_layout.z);
     const float2 extent = (float2)(columns, HEIGHT(out));
     global float *scores = AT(out, ITEM);

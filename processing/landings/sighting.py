@@ -55,3 +55,15 @@ class Sighting:
         share = max(abs(self.contrast / core.contrast), abs(self.score / core.score))
         reach = RINGS if share < 0.3 else core.sigma * (6 if share < 0.7 else 1.8)
         return math.hypot(self.x - core.x, self.y - core.y) < reach
+
+    def is_stirred_by(self, other: "Sighting") -> bool:
+        """Whether that one is an unsteady spot of the other sign, close by and about as strong.
+
+        Something that moves leaves those behind. A crowd of landings does not.
+        """
+        return (
+            not (other.final and other.stays)
+            and other.contrast / self.contrast < -0.5
+            and other.score / self.score < -0.5
+            and math.hypot(self.x - other.x, self.y - other.y) < RINGS / 3
+        )

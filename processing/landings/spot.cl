@@ -43,11 +43,13 @@ INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 s
         const float2 typical = 1.0f / (2.0f + spot.sigma * spot.sigma / (view * view));
         float8 part[12], across[4];
         UNROLL for (int k = 0; k < 12; k++) part[k] = ZERO;
-        UNROLL for (int k = 0; k < 4; k++) across[k] = bell((COLUMNS(k) - spot.centre.x) * narrowness.x);
+        UNROLL for (int k = 0; k < 4; k++)
+            across[k] = bell((COLUMNS(k) - spot.centre.x) * narrowness.x);
         SHARE(v, VECTORS) {
             if (fabs(v / 4 - start.y) > 3.0f * view) continue;
             const float8 ux = (COLUMNS(v) - spot.centre.x) * narrowness.x;
-            const float8 uy = (v / 4 - spot.centre.y) * narrowness.y, shape = across[v % 4] * bell(uy);
+            const float8 uy = (v / 4 - spot.centre.y) * narrowness.y;
+            const float8 shape = across[v % 4] * bell(uy);
             const float8 rest = values[v] - level - spot.height * shape;
             const float8 slopes[5] = {shape, shape * ux, shape * uy, shape * (ux * ux - typical.x),
                                       shape * (uy * uy - typical.y)};
@@ -65,8 +67,10 @@ INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 s
         if (round == 0 || spot.height <= 0.0f) continue;
         const float2 shift = move.s12 / spot.height * spot.sigma;
         // The variance of the relative width, over that of a prior belief of 30 %.
-        const float2 doubt = move.s5 * mean_weight / (0.09f * sums.sbc * spot.height * spot.height + 1e-30f);
-        const float2 growth = (move.s34 / spot.height + doubt * (guess / spot.sigma - 1.0f)) / (1.0f + doubt);
+        const float2 doubt =
+            move.s5 * mean_weight / (0.09f * sums.sbc * spot.height * spot.height + 1e-30f);
+        const float2 growth =
+            (move.s34 / spot.height + doubt * (guess / spot.sigma - 1.0f)) / (1.0f + doubt);
         const float2 wider = spot.sigma * (1.0f + CLAMP(growth, (float2)-0.3f, (float2)0.3f));
         const float2 sigma = CLAMP(wider, (float2)0.5f, (float2)7.0f);
         const float2 fading = 1.0f - typical * (sigma / spot.sigma - 1.0f);

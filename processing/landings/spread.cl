@@ -22,7 +22,8 @@ STAGE {
         float median = 0.5f * (max8(high) - max8(-low)), reach = 0.25f * (max8(high) + max8(-low));
         for (int halving = 0; halving < 16 && reach > 0.005f; halving++, reach *= 0.5f) {
             float8 below[2] = {ZERO, ZERO};
-            UNROLL for (int k = 0; k < 2 * TILE; k++) below[k % 2] += values[k] < median ? ONE : ZERO;
+            UNROLL for (int k = 0; k < 2 * TILE; k++)
+                below[k % 2] += values[k] < median ? ONE : ZERO;
             median += 2.0f * sum8(below[0] + below[1]) < count ? reach : -reach;
         }
         float8 strays[3] = {ZERO, ZERO, ZERO};
@@ -31,7 +32,7 @@ STAGE {
             strays[s] += ROOT(stray > 0.0f & values[k] < 1e30f ? stray : ZERO);
         }
         const float4 sums = (float4)(sum8(strays[0]), sum8(strays[1]), sum8(strays[2]), count);
-        vstore8((float8)(sums, count > 0 ? median : 0.0f, 0.0f, 0.0f, 0.0f), j * grid.x + i, records);
+        STORE((float8)(sums, (float4)(count > 0 ? median : 0.0f)), records + 8 * (j * grid.x + i));
     }
 #undef OVER_TILE
 }

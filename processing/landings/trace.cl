@@ -11,7 +11,8 @@ INLINE float step_height(local const float *sums, Step s) {
 
 // Its height over the deviation that noise of 1 in each frame would give it.
 INLINE float step_clarity(local const float *sums, Step s) {
-    return step_height(sums, s) * ROOT((float)(s.split - s.from) * (s.to - s.split) / (s.to - s.from));
+    const float before = s.split - s.from, after = s.to - s.split;
+    return step_height(sums, s) * ROOT(before * after / (before + after));
 }
 
 INLINE Step best_step(local const float *sums, int from, int earliest, int latest, int to) {
@@ -31,13 +32,15 @@ INLINE bool is_step(local const float *sums, Step s, float noise) {
     const int early = MAX((s.split - s.from) / 3, 1), late = MAX((s.to - s.split) / 3, 1);
     bool holds = step > 0.0f;
     for (int third = 1; third <= 3; third++) {
-        const int from = MAX(s.split - third * early, s.from), to = MIN(s.split + third * late, s.to);
+        const int from = MAX(s.split - third * early, s.from);
+        const int to = MIN(s.split + third * late, s.to);
         const float above = MEAN(from, from + early) - low, below = high - MEAN(to - late, to);
         holds &= above < 0.55f * step || above < 2.5f * noise / ROOT((float)early);
         holds &= below < 0.55f * step || below < 2.5f * noise / ROOT((float)late);
     }
     const float missing = step - MEAN(s.split, s.split + late) + MEAN(s.split - early, s.split);
-    return holds && (missing < 0.45f * step || missing < 2.5f * noise * ROOT(1.0f / early + 1.0f / late));
+    const float doubt = noise * ROOT(1.0f / early + 1.0f / late);
+    return holds && (missing < 0.45f * step || missing < 2.5f * doubt);
 }
 
 // Whether the step stands out of the trace's own noise, and the trace never falls back far.
@@ -55,9 +58,11 @@ INLINE bool rests(local const float *sums, Step s, float noise) {
 
 // Another particle's step in the time before or after this one, or none: then its split is 0.
 INLINE Step other_step(local const float *sums, Step own, bool later, float noise) {
-    const int from = later ? own.split + RISE : own.from, to = later ? own.to : own.split - RISE + 1;
+    const int from = later ? own.split + RISE : own.from;
+    const int to = later ? own.to : own.split - RISE + 1;
     // Both are held to two blocks on their far side, so that a passer-by is no such step.
-    const int earliest = from + (later ? RISE : 2 * BLOCK), latest = to - (later ? 2 * BLOCK : RISE);
+    const int earliest = from + (later ? RISE : 2 * BLOCK);
+    const int latest = to - (later ? 2 * BLOCK : RISE);
     if (earliest > latest) return (Step){0, 0, 0};
     const Step other = best_step(sums, from, earliest, latest, to);
     const bool real = step_clarity(sums, other) > 4.5f * noise && is_step(sums, other, noise)

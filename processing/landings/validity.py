@@ -1,5 +1,6 @@
 """Which blocks of frames are spoiled, and why: a function of their motion, light and settings."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from .settings import BLOCK, WINDOW
 _SIGNIFICANT = 6.0  # A move must stand this far above pixel noise, and above the rig's own tremor.
 _LEAST_SHIFT = 0.02  # Pixels. Less is fitted and removed.
 _JUMP = 1.25  # Smaller jumps of brightness are divided out.
-_UNREST = 0.45  # The logarithm of how much more than usual a frame may differ from the last.
+_UNREST = 1.55  # How much more than usual a frame may differ from the last, squared.
 _STILL = 1e-7  # A squared change under this is none, however quiet the camera.
 _DIM = 0.15  # Of the brightest that the light has been under these settings.
 _DARK = 0.03  # Of full scale, where that is known.
@@ -45,7 +46,8 @@ class Validity:
 
     def __init__(self, full_scale: float | None, pixels: int) -> None:
         self._dark = _DARK * (full_scale or 0)
-        self._unrest_limit = max(_UNREST, 24 / pixels**0.5)  # Small frames are noisier at this.
+        # The unrest of a small frame varies more by chance.
+        self._unrest_limit = max(_UNREST, math.exp(24 / pixels**0.5))
         self._tremor, self._unrest = _Usual(_TREMOR_BLOCKS), _Usual(_UNREST_BLOCKS)
         self._last: FrameInfo | None = None
         self._last_level: float | None = None
@@ -53,36 +55,35 @@ class Validity:
 
     def judge(self, infos: Sequence[FrameInfo], frames: Steadiness) -> list[str]:
         """Each block's cause, or "" if it is clean. The first call takes `OPENING` or more."""
-        level, shift, significance, unrest = (values.reshape(-1, BLOCK) for values in frames)
-        # The quartile of a quiet rig's medians is about 1.
-        tremor = np.maximum(self._tremor.after(significance), 1)
-        moved = (significance > _SIGNIFICANT * tremor) & (shift > _LEAST_SHIFT)
         earlier = np.concatenate([[self._last_level or frames.level[0]], frames.level[:-1]])
-        earlier = earlier.reshape(level.shape)
-        jumped = (level > _JUMP * earlier) | (earlier > _JUMP * level)
         self._last_level = frames.level[-1]
-        # Saturated pixels and the black level do not follow a change of brightness.
-        unfollowed = 0.25 * ((level - earlier) / np.maximum(np.abs(level), 1e-30)) ** 2
-        upset = np.exp(unrest - self._unrest_limit) > np.exp(self._unrest.after(unrest)) + unfollowed + _STILL
+        level, shift, significance, unrest, earlier = (
+            values.reshape(-1, BLOCK) for values in (*frames, earlier)
+        )
+        light = np.maximum(level, 1e-30)
+        jumped = (level > _JUMP * earlier) | (earlier > _JUMP * level)
+        # Saturated pixels and the black level do not follow a change of brightness, which makes
+        # that look a little like motion and unrest.
+        flicker = np.abs(level - earlier) / light
+        tremor = np.maximum(self._tremor.after(significance), 1)  # About 1 on a quiet rig.
+        moved = (significance > _SIGNIFICANT * tremor) & (shift > _LEAST_SHIFT + 2 * flicker)
+        unrest = np.exp(unrest)
+        usual = self._unrest.after(unrest * light) / light  # As shot noise follows the light.
+        upset = unrest > self._unrest_limit * (usual + (flicker / 2) ** 2 + _STILL)
 
-        seen = (flags.any(axis=1).tolist() for flags in (jumped, moved, upset))
+        signs: list[list[bool]] = (np.array([jumped, moved, upset]).sum(axis=2).T > 0).tolist()
         causes: list[str] = []
-        for n, (least, jump, move, change) in enumerate(
-            zip(level.min(axis=1).tolist(), *seen, strict=True)
-        ):
+        for n, least in enumerate(level.min(axis=1).tolist()):
             cause = self._known_cause(infos[n * BLOCK : (n + 1) * BLOCK])
             if cause not in ("", "gap"):
                 self._brightest = 0.0
             elif least <= max(self._dark, _DIM * self._brightest):
                 cause = "darkness"
-            else:
-                self._brightest = max(self._brightest, least)
-            causes.append(
-                cause
-                or jump * "change of light"
-                or move * "vibration"
-                or change * "change of image"
-            )
+            elif least > self._brightest:
+                self._brightest = least
+            if not cause and True in signs[n]:
+                cause = ("change of light", "vibration", "change of image")[signs[n].index(True)]
+            causes.append(cause)
         return causes
 
     def _known_cause(self, infos: Sequence[FrameInfo]) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+_BYTE = np.dtype(np.uint8)
+
 
 class Pinned:
     """While it lives, plain copies from `memory` are several times faster.
@@ -22,10 +24,10 @@ class Pinned:
         alias = (ctypes.c_byte * memory.nbytes).from_address(memory.ctypes.data)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         try:
-            buffer = cl.Buffer(queue.context, flags, hostbuf=np.frombuffer(alias, np.uint8))
+            buffer = cl.Buffer(queue.context, flags, hostbuf=memoryview(alias))
             # Any other kind of mapping may copy the device's stale side over the frames.
             mode = cl.map_flags.WRITE_INVALIDATE_REGION
-            mapped, _ = cl.enqueue_map_buffer(queue, buffer, mode, 0, (memory.nbytes,), np.uint8)
+            mapped, _ = cl.enqueue_map_buffer(queue, buffer, mode, 0, (memory.nbytes,), _BYTE)
         except cl.Error:
             return
         self._mapping = mapped.base

@@ -11,21 +11,22 @@ STAGE {
 #define BOTH(at) (a * LOAD(now + (at)) + b * LOAD(before + (at)))
     EACH(i, j) {
         const int8 x = 8 * i + LANE;
-        const float8 inside = x > 0 && x < (int)columns - 1 ? ONE : ZERO;
-        const int top = MAX(j * ROWS, 2), bottom = MIN(j * ROWS + ROWS, HEIGHT(bins) - 2);
-        float8 dx = ZERO, dy = ZERO, xx = ZERO, yy = ZERO, dd = ZERO;
-        for (int y = top; y < bottom; y++) {
+        const int8 inside = x > 0 & x < (int)columns - 1;
+        float8 dx = ZERO, dy = ZERO, xx = ZERO, yy = ZERO, dd = ZERO, n = ZERO;
+        for (int y = MAX(j * ROWS, 2); y < MIN(j * ROWS + ROWS, HEIGHT(bins) - 2); y++) {
             const int at = y * width + 8 * i;
-            const float8 d = a * LOAD(now + at) - b * LOAD(before + at);
-            const float8 gx = BOTH(at + 1) - BOTH(at - 1), gy = BOTH(at + width) - BOTH(at - width);
-            dx += d * gx, dy += d * gy, xx += gx * gx, yy += gy * gy, dd += d * d;
+            // A bin that has not changed at all is most likely saturated, and tells nothing.
+            const float8 use = inside & LOAD(now + at) != LOAD(before + at) ? ONE : ZERO;
+            const float8 d = use * (a * LOAD(now + at) - b * LOAD(before + at));
+            const float8 gx = use * (BOTH(at + 1) - BOTH(at - 1));
+            const float8 gy = use * (BOTH(at + width) - BOTH(at - width));
+            dx += d * gx, dy += d * gy, xx += gx * gx, yy += gy * gy, dd += d * d, n += use;
         }
-        const float count = sum8(inside) * MAX(bottom - top, 0);
-        const float squares = sum8(dd * inside), variance = squares / MAX(count, 1.0f) + least;
+        const float count = sum8(n) + 1e-3f, variance = sum8(dd) / count + least;
         float16 record = 0.0f;
-        record.s01 = (float2)(sum8(dx * inside), sum8(dy * inside)) / (4.0f * variance);
-        record.s23 = (float2)(sum8(xx * inside), sum8(yy * inside)) / (16.0f * variance);
-        record.s456 = (float3)(count * log(variance), count, squares / variance);
+        record.s01 = (float2)(sum8(dx), sum8(dy)) / (4.0f * variance);
+        record.s23 = (float2)(sum8(xx), sum8(yy)) / (16.0f * variance);
+        record.s456 = (float3)(count * log(variance), count, sum8(dd) / variance);
         vstore16(record, j * grid.x + i, records);
     }
 #undef BOTH

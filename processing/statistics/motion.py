@@ -1,6 +1,7 @@
 """Each frame's brightness, and how the image moved since the frame before."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def steadiness(levels: NDArray[np.float32], motions: NDArray[np.float32]) -> Ste
 
 
 def _tiled(
-    name: str, bins: Stage, inputs: dict[str, Stage | Tap], scalars: dict[str, float]
+    name: str, bins: Stage, inputs: Mapping[str, Stage | Tap], scalars: dict[str, float]
 ) -> Stage:
     grid = bins.shape[1] // LANES, math.ceil(bins.shape[0] / _TILE_ROWS)
     source = source_beside(__file__, name)

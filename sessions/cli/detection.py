@@ -123,7 +123,7 @@ def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:
 
 @contextlib.contextmanager
 def _of_movie(path: Path, reading: Reading, request: Request) -> Generator[_Stretch]:
-    options = reading._asdict() | {"frames": _frame_range(reading.frames)}
+    options: dict[str, Any] = reading._asdict() | {"frames": _frame_range(reading.frames)}
     rate = options.pop("frame_rate")
     interval = None if rate is None else 1 / _amount("--frame-rate", rate, "Hz")
     with open_movie(path, **options) as movie:

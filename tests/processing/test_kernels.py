@@ -1,0 +1,36 @@
+"""Every kernel, in both of its loops, on frames small enough for Oclgrind."""
+
+import numpy as np
+import pytest
+from stretto.acquisition import Batch, FrameInfo
+from stretto.processing.landings import Detector
+from stretto.processing.opencl import Runtime, runtime
+from stretto.processing.statistics import Meter
+
+
+@pytest.fixture(params=["rows, as on a CPU", "teams, as on a GPU"])
+def device(request):
+    device = Runtime(runtime().device)
+    device.is_cpu = request.param.startswith("rows")
+    return device
+
+
+def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):
+    y, x = np.mgrid[:35, :51]
+    scene = np.tile(2000 + 300 * np.sin(x / 5) * np.cos(y / 7), (96, 1, 1))
+    truth = [(30, 47.2, 30.6), (41, 4.0, 4.4), (56, 46.0, 30.0)]
+    for frame, column, row in truth:
+        scene[frame:] *= 1 + 0.1 * np.exp(-((x - column) ** 2 + (y - row) ** 2) / 8)
+    frames = np.random.default_rng(3).poisson(scene).astype(np.uint16)
+    batch = Batch(frames, range(96), [FrameInfo(n) for n in range(96)])
+    with Detector((35, 51), np.uint16, runtime=device) as detector:
+        landings = [a for findings in detector.follow([batch]) for a in findings.landings]
+    found = sorted((a.frame, a.x, a.y) for a in landings if a.state == "confirmed")
+    np.testing.assert_allclose(found, truth, atol=0.4)
+
+
+def test_the_meter_reads_an_even_frame(device):
+    frames = np.full((1, 7, 9), 51, np.uint8)
+    with Meter((7, 9), np.uint8, 255, device) as meter:
+        (reading,) = meter.measure(Batch(frames, [0], [FrameInfo(0)]))
+    assert reading == pytest.approx((0.2, 0.2, 0))

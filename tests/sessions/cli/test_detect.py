@@ -1,0 +1,89 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from scoring import score
+
+from stretto.devices.simulated import Artefacts, SimulatedMovie
+
+STRETTO = Path(sys.executable).with_name("stretto")
+MOVIE = SimulatedMovie(300, landings=8, shape=(96, 200), artefacts=Artefacts(snr=(2, 4)))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    tifffile.imwrite(tmp_path / "movie.tif", np.array(list(MOVIE)))
+    return tmp_path
+
+
+def stretto(folder, *arguments, **environment):
+    return subprocess.run(
+        [STRETTO, *arguments],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def rows(path):
+    with path.open() as file:
+        return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+
+
+def test_a_file_gives_its_landings_with_units_and_its_own_frame_numbers(folder):
+    units = "--pixel-size", "500 nm, 1 um", "--frame-rate", "40 Hz"
+    done = stretto(folder, "detect", "movie.tif", "--out", "a.csv", "--frames", "20:", *units)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "8 confirmed" in done.stdout
+    assert "per s per mm²" in done.stdout
+    found = rows(folder / "a.csv")
+    truth = [(p.frame, p.x, p.y) for p in MOVIE.truth]
+    assert score([(a["frame"], a["x"], a["y"]) for a in found], truth, pixels=1) == (8, 0, 0)
+    for a in found:
+        expected = a["frame"] / 40, a["x"] / 2, a["y"]
+        assert (a["time_s"], a["x_um"], a["y_um"]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_run_analysed_again_gives_the_same_file_and_is_never_overwritten(tmp_path):
+    assert stretto(tmp_path, "demo", "--seconds", "3", "--out", "run").returncode == 0
+    live = (tmp_path / "run/detections.csv").read_text()
+    assert stretto(tmp_path, "detect", "run", "--out", "again.csv").returncode == 0
+    assert (tmp_path / "again.csv").read_text() == live
+    assert live.count("\n") > 3
+    refused = stretto(tmp_path, "detect", "run", "--out", "run/detections.csv", "--threshold", "50")
+    assert "never overwritten" in refused.stderr
+    assert (tmp_path / "run/detections.csv").read_text() == live
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.tif"], "absent.tif"),
+        (["movie.tif", "--frames", ":20"], "too short to analyse: it gives 20 frames"),
+        (["movie.tif", "--frames", "20"], "--frames takes a range"),
+        (["movie.tif", "--polarity", "dark"], "Use --polarity bright"),
+        (["movie.tif", "--pixel-size", "0.4"], "--pixel-size"),
+        (["movie.tif", "--threshold", "nan"], "threshold must be a number above 0"),
+        (["movie.tif", "--device", "abacus"], "No OpenCL device matches 'abacus'"),
+        (["black.npy"], "No frame of black.npy is fit for counting"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_file(folder, arguments, message):
+    np.save(folder / "black.npy", np.zeros((100, 40, 40), np.uint16))
+    done = stretto(folder, "detect", *arguments, "--out", "a.csv")
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert done.stderr.count("\n") == 1
+    assert sorted(path.name for path in folder.iterdir()) == ["black.npy", "movie.tif"]
+
+
+def test_a_recording_is_never_taken_for_the_output(folder):
+    size = (folder / "movie.tif").stat().st_size
+    assert "left alone" in stretto(folder, "detect", "movie.tif", "--out", "movie.tif").stderr
+    assert (folder / "movie.tif").stat().st_size == size
