@@ -1,5 +1,6 @@
 """Protocol files: loading one, and explaining its errors in terms of the user's own lines."""
 
+import ast
 import inspect
 import sys
 import sysconfig
@@ -54,6 +55,14 @@ class ProtocolFile:
         if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
             raise StrettoError(f"{path}: it must define `async def protocol(rig)`")
         self.function: Callable[..., Awaitable[object]] = function
+
+    def device_names(self) -> list[str]:
+        """The names that follow `rig.` in this file."""
+        rig = next(iter(inspect.signature(self.function).parameters))
+        nodes = (n for n in ast.walk(ast.parse(self.source)) if isinstance(n, ast.Attribute))
+        return sorted(
+            {n.attr for n in nodes if isinstance(n.value, ast.Name) and n.value.id == rig}
+        )
 
     def explain(self, error: BaseException) -> str:
         """One line for a refusal or a failed device; for a bug, a traceback of the user's code."""

@@ -46,7 +46,7 @@ def demo(
     from .launch import launch
 
     protocol = Path(__file__).parents[1] / "demos" / "counting.py"
-    return launch(protocol, ["--seconds", str(seconds)], None, out, counts=True)
+    return launch(protocol, ["--seconds", str(seconds)], None, out)
 
 
 @app.command(help_flags=(), version_flags=())
@@ -75,7 +75,7 @@ def run(
         return int(protocol is None)
     from .launch import launch
 
-    return launch(protocol, options, rig, out, counts=False)
+    return launch(protocol, options, rig, out)
 
 
 app.command(detect)

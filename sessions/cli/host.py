@@ -31,7 +31,7 @@ class Host:
         self._channel = channel
         self._server = Server(channel, self._job)
 
-    async def run(self, rig: str, out: str, counts: bool) -> None:
+    async def run(self, rig: str, out: str) -> None:
         token = trio.lowlevel.current_trio_token()
         on_signals(lambda number: token.run_sync_soon(self._hear, number))
         async with trio.open_nursery() as nursery:
@@ -39,7 +39,7 @@ class Host:
             nursery.start_soon(self._channel.listen, self._server.handle)
             try:
                 with ungrouped(), self._job.cancel_scope():
-                    await self._serve(rig, out, counts)
+                    await self._serve(rig, out)
             except UnsafeError as error:
                 self.report["unsafe"] = str(error)
             except Exception as error:
@@ -53,14 +53,13 @@ class Host:
         self.report["outcome"] = self.report["outcome"] or outcome
         self.report["winding_up"] = self._server.winding_up
 
-    async def _serve(self, rig: str, out: str, counts: bool) -> None:
-        session = Session(RigFile(rig or None), self._job)
-        if counts:
-            from ...processing.opencl import runtime
-
-            await trio.to_thread.run_sync(runtime, abandon_on_cancel=True)
+    async def _serve(self, rig: str, out: str) -> None:
+        session = Session(file := RigFile(rig or None), self._job)
         await trio.to_thread.run_sync(load_units, abandon_on_cancel=True)
         await self._server.begun.wait()
+        if file.controls.keys() & self._server.protocol.pop("names"):
+            # Better now than with the sample in the cell.
+            await trio.to_thread.run_sync(_find_opencl, abandon_on_cancel=True)
         try:
             async with session.open(out or None, self._server.protocol):
                 await self._server.serve(session.rack, session.describe())
@@ -85,10 +84,16 @@ class Host:
             self._server.left.set()
 
 
-def main(folder: str, rig: str, out: str, counts: str) -> None:
+def _find_opencl() -> None:
+    from ...processing.opencl import runtime
+
+    runtime()
+
+
+def main(folder: str, rig: str, out: str) -> None:
     with Channel(socket_address(folder), bind=True) as channel:
         host = Host(channel)
-        trio.run(host.run, rig, out, bool(counts))
+        trio.run(host.run, rig, out)
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt
     Path(folder, "report.json").write_text(json.dumps(report))

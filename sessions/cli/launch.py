@@ -34,10 +34,8 @@ class Report(TypedDict):
     winding_up: bool
 
 
-def launch(
-    protocol: Path, options: Sequence[str], rig: Path | None, out: Path | None, *, counts: bool
-) -> int:
-    """Runs a protocol and returns the exit status. If it `counts`, OpenCL is checked first."""
+def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path | None) -> int:
+    """Runs a protocol and returns the exit status."""
     signals: list[int] = []
     # Both ends stay open here, so that a signal after the rig's end is no broken pipe.
     lifeline_out, lifeline = os.pipe()
@@ -56,7 +54,7 @@ def launch(
         # In a session of its own, the rig outlives the terminal and whatever ends this group.
         host = spawn(
             "host",
-            *(folder, str(rig or ""), str(out or ""), "counts" * counts),
+            *(folder, str(rig or ""), str(out or "")),
             stdin=lifeline_out,
             start_new_session=True,
         )

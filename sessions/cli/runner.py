@@ -46,7 +46,7 @@ class Runner:
         relay_signals(lifeline)
         on_signals(self._interrupt)
         file = self._file
-        about = {"name": str(file.path), "source": file.source}
+        about = {"name": str(file.path), "source": file.source, "names": file.device_names()}
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._listen)
             with self._scope:

@@ -103,6 +103,13 @@ async def test_counting_for_a_time_ends_by_itself_even_with_no_flow(open_bench):
         assert tally.frames > 0 and tally.confirmed == 0
 
 
+async def test_a_counting_with_no_valid_frame_says_why(open_bench):
+    async with open_bench() as rig:
+        await rig.counter.count("0.001 s")
+    [warning] = (event.data["message"] for event in rig.log if event.kind == "warning")
+    assert warning.startswith("no frame could be counted (")
+
+
 async def test_dark_spots_are_counted_when_the_rig_says_so(open_bench):
     bench = SimulatedBench(seed=1, artefacts=Artefacts(polarity="dark"))
     async with open_bench(bench=bench, counter=Counter(polarity="dark")) as rig:

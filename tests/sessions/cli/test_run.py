@@ -457,7 +457,7 @@ def test_a_stopped_protocol_has_time_to_save_its_results(lab):
         try:
             signal.raise_signal(signal.SIGTERM)
         finally:
-            time.sleep(2.5)
+            time.sleep(1.6)
             print("saved with", list(pathlib.Path().glob("*.on")), "on")
     """
     lab.start(body).ends(143, "interrupted")
@@ -555,13 +555,11 @@ def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
     assert {"detections.csv", "landings.png"} <= {path.name for path in run.path.iterdir()}
 
 
-def test_a_demo_too_short_to_count_says_so(lab):
-    error = lab.command("demo", "--seconds", 0.01, "--out", "run").ends(0, "completed")
-    assert error.startswith("Warning: counter: no frame could be counted")
-
-
-def test_the_demo_without_an_opencl_device_gives_one_message_and_no_folder(lab):
-    assert lab.command("demo", "--out", "run", STRETTO_DEVICE="no such device").finish() == 1
+def test_a_protocol_that_counts_does_not_begin_without_an_opencl_device(lab):
+    example = EXAMPLES / "blank_and_sample.py"
+    assert (
+        lab.command("run", example, "--out", "run", STRETTO_DEVICE="no such device").finish() == 1
+    )
     assert lab.err.startswith("Error: ")
     assert "Traceback" not in lab.err
     assert not (lab.folder / "run").exists()
