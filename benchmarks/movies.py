@@ -16,7 +16,10 @@ KNOCKS = (270, 520, 760)
 def backgrounds():
     """By name: an image, and the deviation of one frame's noise at its mean level."""
     read = lambda name: tifffile.imread(SHARED / "data/movies" / f"{name}.tif").astype(float)  # noqa: E731
-    speckle, iscat = read("laser_speckle_background").mean(0), read("iscat_blank_first_last")[0]
+    speckle, iscat = (
+        read("laser_speckle_background").mean(0),
+        read("iscat_blank_first_last")[0, :-1],
+    )
     beads, stuck = read("brightfield_beads")[0], read("stuck_particles").mean(0)
     speckle *= 3900 / np.percentile(speckle, 99.8)
     return {
@@ -25,6 +28,11 @@ def backgrounds():
         "beads": (beads, 1.5, np.uint8),
         "stuck": (stuck, 4.9, np.uint16),
     }
+
+
+def mirrored(background, rows=167, columns=706):
+    """The background cut or mirrored to the size of a usual frame."""
+    return np.pad(background, ((0, rows), (0, columns)), "symmetric")[:rows, :columns]
 
 
 def movie(background, noise, dtype, snr, seed, landings=100, frames=1000, sigma=2.5):

@@ -6,7 +6,7 @@ python benchmarks/quality.py [FIRST_SEED [SEEDS [WORD ...]]]
 import sys
 
 import numpy as np
-from movies import KNOCKS, SHARED, backgrounds, movie
+from movies import KNOCKS, SHARED, backgrounds, mirrored, movie
 from scoring import Score, detect, score
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 
@@ -39,6 +39,9 @@ def cases():
     )
     yield "blank with stripes, speckle, passers-by", 4, simulated(0, **HARD, **RESTLESS)
     for name, real in backgrounds().items() if SHARED.is_dir() else ():
+        if name == "iscat":
+            yield "real iscat, 100 on 128×127, SNR 1", 4, lambda seed, r=real: movie(*r, 1, seed)
+        real = (mirrored(real[0]), *real[1:])
         for snr, count in (0.5, 100), (1, 100), (4, 100), (0, 0):
             label = f"real {name}, " + (f"SNR {snr}" if count else "blank")
             yield label, 4, lambda seed, r=real, s=snr, n=count: movie(*r, s, seed, n)

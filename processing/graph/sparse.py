@@ -61,7 +61,7 @@ class Sparse(Kernel):
             return records
 
         def run(first: int, count: int) -> None:
-            headers = listing.read(queue, first, count, rows=1)[:, 0]
+            headers = listing.read_first_rows(queue, first, count)
             jobs = np.array(
                 [
                     (item, row)

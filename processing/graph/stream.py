@@ -26,12 +26,15 @@ class Stream:
     def clear(self, queue: cl.CommandQueue) -> None:
         cl.enqueue_fill_buffer(queue, self.buffer, np.zeros(1, np.int32), 0, self.buffer.size)
 
-    def read(
-        self, queue: cl.CommandQueue, first: int, count: int, rows: int | None = None
-    ) -> NDArray[Any]:
-        """Whole items, or only the first `rows` of each."""
-        items = np.empty((count, rows or self.shape[0], *self.shape[1:]), self.dtype)
+    def read(self, queue: cl.CommandQueue, first: int, count: int) -> NDArray[Any]:
+        items = np.empty((count, *self.shape), self.dtype)
         for part, place in self._parts(first, items):
+            cl.enqueue_copy(queue, part, self.buffer, src_offset=place * self._item_bytes)
+        return items
+
+    def read_first_rows(self, queue: cl.CommandQueue, first: int, count: int) -> NDArray[Any]:
+        rows = np.empty((count, *self.shape[1:]), self.dtype)
+        for part, place in self._parts(first, rows):
             cl.enqueue_copy(  # pyright: ignore[reportCallIssue]  (its stubs lack rectangles)
                 queue,
                 part,
@@ -41,7 +44,7 @@ class Stream:
                 host_origin=(0, 0),
                 region=(part.strides[0], len(part)),
             )
-        return items
+        return rows
 
     def write(self, queue: cl.CommandQueue, first: int, items: NDArray[Any]) -> list[cl.Event]:
         """Starts the copies. Dropping their events waits for them."""

@@ -1,7 +1,7 @@
 """Frames in, landings out: the pipeline on the device, joined to the decisions on the host."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -49,8 +49,8 @@ class Detector:
         self._timeline = Timeline()
         self._tracker = Tracker(settings, self._timeline, first_id)
         self._infos: list[FrameInfo] = []  # Of the frames that are not judged yet.
-        self._opening: list[tuple[NDArray[np.float32], NDArray[np.float32]]] = []
-        self._frames = self._planned = self._judged = self._steps = 0
+        self._opening = np.empty((0, 16), np.float32)
+        self._frames = self._planned = self._steps = 0
         self._numbers = range(0)
         self._motion, self._spoiled_by = 0.0, "start"
         self._ended = False
@@ -99,34 +99,23 @@ class Detector:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, levels: NDArray[np.float32], motions: NDArray[np.float32]) -> NDArray[np.int32]:
-        steps = range(self._planned, self._planned + len(levels) // BLOCK)
+    def _plan(self, motions: NDArray[np.float32]) -> NDArray[np.int32]:
+        steps = range(self._planned, self._planned + len(motions) // BLOCK)
         self._planned = steps.stop
-        if not self._judged:  # No earlier step has a boundary, so none waits for this.
-            self._opening.append((levels, motions))
+        if steps.start < OPENING:  # No earlier step has a boundary, so none waits for this.
+            motions = self._opening = np.concatenate([self._opening, motions])
             if steps.stop < OPENING:
                 return np.zeros((len(steps), 2), np.int32)
-            levels, motions = map(np.concatenate, zip(*self._opening, strict=True))
-            self._opening = []
-        infos, self._infos = self._infos[: len(levels)], self._infos[len(levels) :]
-        causes = self._judge(infos, levels, motions)
-        for n in range(len(levels) // BLOCK):
+        infos, self._infos = self._infos[: len(motions)], self._infos[len(motions) :]
+        causes: list[str] = []
+        if whole := len(infos) // BLOCK * BLOCK:  # After the end, the rest is padding.
+            frames = steadiness(motions[:whole])
+            causes = self._validity.judge(infos[:whole], frames)
+            self._motion, self._spoiled_by = float(frames.shift[-1]), causes[-1]
+        for n in range(len(motions) // BLOCK):
             cause = causes[n] if n < len(causes) else "end"
             self._timeline.add(infos[n * BLOCK : (n + 1) * BLOCK], cause)
-        self._judged = steps.stop
         return np.array([self._timeline.windows(step) for step in steps], np.int32)
-
-    def _judge(
-        self, infos: Sequence[FrameInfo], levels: NDArray[np.float32], motions: NDArray[np.float32]
-    ) -> list[str]:
-        """The causes of the whole blocks. After the end, the rest is padding."""
-        whole = len(infos) // BLOCK * BLOCK
-        if not whole:
-            return []
-        frames = steadiness(levels[:whole], motions[:whole])
-        causes = self._validity.judge(infos[:whole], frames)
-        self._motion, self._spoiled_by = float(frames.shift[-1]), causes[-1]
-        return causes
 
     def _on_peaks(
         self, headers: NDArray[np.int32], items: NDArray[np.int32], records: NDArray[np.float32]
@@ -134,12 +123,13 @@ class Detector:
         first = self._steps
         self._steps += len(headers)
         entries, places = np.nonzero(records[:, :, 0])
-        spots = records[entries, places]
+        heads = records[entries, places, :HEAD].tolist()
         sightings: list[list[Sighting]] = [[] for _ in range(len(headers))]
         owners: list[int] = items[entries].tolist()
-        found = zip(owners, spots[:, :HEAD].tolist(), spots, strict=True)
-        for item, head, record in found:
-            sightings[item].append(Sighting(first + item, head, record))
+        for item, head, entry, place in zip(
+            owners, heads, entries.tolist(), places.tolist(), strict=True
+        ):
+            sightings[item].append(Sighting(first + item, head, records[entry, place]))
         for step, (peaks, bins) in enumerate(headers[:, :2].tolist(), first):
             if step >= OPENING - 1:
                 self._tracker.step(step, sightings[step - first])

@@ -32,7 +32,7 @@ Floats = NDArray[np.float32]
 def pipeline(
     frames: Source,
     settings: DetectorSettings,
-    plan: Callable[[Floats, Floats], NDArray[np.int32]],
+    plan: Callable[[Floats], NDArray[np.int32]],
     on_peaks: Callable[[NDArray[np.int32], NDArray[np.int32], Floats], None],
 ) -> Stage:
     """Returns the sink, a `Sparse` over the listing of peaks.cl.
@@ -45,7 +45,7 @@ def pipeline(
     bins = bin2(frames)
     levels = brightness(bins, columns)
     motions = motion(bins, levels, columns, quantum)
-    windows = Host("windows", plan, [levels, motions], (2,), np.int32, period=BLOCK)
+    windows = Host("windows", plan, [motions], (2,), np.int32, period=BLOCK)
 
     timing = {"BLOCK": BLOCK, "WINDOW": WINDOW, "BLIND": "((float8)1e20f)"}
     blocks = Kernel(

@@ -79,7 +79,9 @@ class Tracker:
             for track in cells[cell]
             if -RINGS < track.best.x - x < RINGS and -RINGS < track.best.y - y < RINGS
         ]
-        if same := near and [track for track in near if new.repeats(track.best)]:
+        # One that was given up for lack of a final view may start again when that comes late.
+        known = (track for track in near if track.due >= step or track.best.final)
+        if same := near and [track for track in known if new.repeats(track.best)]:
             if len(same) > 1:
                 same.sort(key=lambda track: abs(track.best.onset - new.onset))
             if same[0].due >= step and new.outranks(same[0].best):

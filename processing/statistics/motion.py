@@ -37,14 +37,14 @@ def motion(bins: Stage, levels: Stage, columns: int, quantum: float) -> Stage:
     return _tiled("motion", bins, inputs, {"columns": columns, "quantum": quantum})
 
 
-def steadiness(levels: NDArray[np.float32], motions: NDArray[np.float32]) -> Steadiness:
-    """Interprets the items of `brightness` and `motion`."""
-    sums = motions[:, :7].astype(np.float64)
+def steadiness(motions: NDArray[np.float32]) -> Steadiness:
+    """Interprets the items of `motion`."""
+    sums = motions[:, :8].astype(np.float64)
     along, texture, count = sums[:, 0:2], sums[:, 2:4] + 1e-9, sums[:, 5]
     # Noise looks like texture too, by an eighth of the variance that the tiles were divided by.
     true_texture = np.maximum(texture - sums[:, 6:7] / 8, 0.02 * texture)
     return Steadiness(
-        level=levels[:, 0].astype(np.float64),
+        level=sums[:, 7],
         shift=2 * np.hypot(*(along / true_texture).T),
         significance=np.hypot(*(along / np.sqrt(texture)).T),
         unrest=sums[:, 4] / count,

@@ -29,8 +29,7 @@ def test_a_move_is_measured_and_a_change_of_light_is_none(evaluate):
     frames = rng.poisson([scene, scene, 1.1 * scene, 1.1 * moved]).astype(np.uint16)
     bins = bin2(Source(scene.shape, np.uint16))
     levels = brightness(bins, 100)
-    stages = levels, motion(bins, levels, 100, quantum=1)
-    seen = steadiness(*(np.array(evaluate(stage, frames)) for stage in stages))
+    seen = steadiness(np.array(evaluate(motion(bins, levels, 100, quantum=1), frames)))
     assert seen.level[2] / seen.level[1] == pytest.approx(1.1, rel=1e-3)
     assert seen.shift[3] == pytest.approx(0.5, rel=0.15)
     assert seen.significance[1:3].max() < 4 < 20 < seen.significance[3]
