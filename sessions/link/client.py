@@ -81,6 +81,8 @@ class Client:
         elif kind == "warning":
             self._on_warning(body)
         elif replies := self._open.get(request):
+            if kind == "error":
+                self._channel.send("heard", request)
             if kind in ("result", "error"):
                 replies.over = True
                 del self._open[request]

@@ -13,6 +13,8 @@ from .wire import from_error, from_value
 
 GRACE = 1.0
 """Seconds for which a protocol that was stopped can still read and stop, as it winds up."""
+UNHEARD = 2.0
+"""Seconds after which a failure that the protocol is too busy to take in ends the run."""
 
 
 class _Demand:
@@ -63,7 +65,7 @@ class Server:
             self.winding_up = True
             if kind == "leave":
                 self.left.set()
-        elif kind == "cancel" and request in self._scopes:
+        elif kind in ("cancel", "heard") and request in self._scopes:
             self._scopes[request].cancel()
         elif kind in ("next", "pause", "close") and request in self._demands:
             self._demands[request].change(kind)
@@ -100,6 +102,11 @@ class Server:
             self._refuse(request)
         except Exception as error:
             self._channel.send("error", request, from_error(error))
+            if isinstance(error, DeviceError):
+                # Or a protocol that blocks would keep the pump running after counting has failed.
+                with trio.CancelScope() as self._scopes[request]:
+                    await trio.sleep(UNHEARD)
+                    self._job.stop(Ending.by(error))
         finally:
             del self._scopes[request]
 

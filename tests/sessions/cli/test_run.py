@@ -59,7 +59,7 @@ class Ticker(Device):
                     await send.send(number)
                     await trio.sleep(0.002)
                 if then:
-                    raise LimitError(then)
+                    raise DeviceError(then)
         with ungrouped():
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(produce)
@@ -307,6 +307,19 @@ def test_a_device_that_cannot_be_made_safe_is_said_loudly(lab):
 def test_the_budget_stops_the_pump_while_the_protocol_holds_the_gil(lab):
     lab.start(f'await rig.pump.rate.set("2 mL/s")\n{HOLD_THE_GIL}')
     assert "pump: stopped, because its budget of 1000 µL is spent" in lab.ends(1, "failed")
+
+
+def test_a_failure_ends_the_run_only_if_the_protocol_is_too_busy_to_catch_it(lab):
+    body = f"""
+        try:
+            async with rig.ticker.ticks(1, then="caught"):
+                await trio.sleep_forever()
+        except Exception:
+            await trio.sleep(0.1)
+        async with rig.ticker.ticks(100, then="unheard"):
+            {HOLD_THE_GIL}
+    """
+    assert lab.start(body).ends(1, "failed") == "Error: unheard\n"
 
 
 def test_a_run_ends_safe_when_nobody_reads_its_output(lab):
