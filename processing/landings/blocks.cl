@@ -24,10 +24,10 @@ STAGE {
         UNROLL for (int part = 0; part < 4; part++) {
             const int at = (2 * y + part / 2) * width + 16 * i + 8 * (part % 2);
             const float8 opening = PIXELS(frame[0] + at);
-            float8 last = opening * gain[0], total = last, jitter = ZERO;
+            float8 last = (opening - black) * gain[0], total = last, jitter = ZERO;
             int8 clipped = opening >= ceiling, changed = 0;
             UNROLL for (int t = 1; t < BLOCK; t++) {
-                const float8 raw = PIXELS(frame[t] + at), v = raw * gain[t];
+                const float8 raw = PIXELS(frame[t] + at), v = (raw - black) * gain[t];
                 total += v, jitter += (v - last) * (v - last), last = v;
                 clipped += raw >= ceiling, changed |= raw != opening;
             }

@@ -17,7 +17,7 @@ STAGE {
     global const float *usable =
         AT(change, item) + 2 * PLANE(change) + corner.y / 2 * WIDTH(change) + corner.x / 2;
 #define FRAME(t) (AT(frames, start + (t)) + corner.y * width + corner.x)
-#define OFFSET(v) ((v) / 4 * width + (v) % 4 * 8)
+#define LIGHT(frame, v) (PIXELS(frame + (v) / 4 * width + (v) % 4 * 8) - black)
 #define USABLE(v) (LOAD(usable + (v) / 8 * WIDTH(change) + (v) % 4 * 4).s00112233 > 0.0f)
 
     // With a black level, or a mean that has saturated pixels in it, this place follows the mean
@@ -41,7 +41,7 @@ STAGE {
     SHARE(t, count) {
         global const TYPE(frames) *frame = FRAME(t);
         float8 sum = ZERO;
-        for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * PIXELS(frame + OFFSET(v));
+        for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * LIGHT(frame, v);
         trace[t] = sum8(sum) * gains[t];
     }
     SYNC;
@@ -86,8 +86,8 @@ STAGE {
         for (int t = final ? step.from : MAX(step.from, onset - 2 * BLOCK); t < step.to; t++) {
             global const TYPE(frames) *frame = FRAME(t);
             const float gain = gains[t];
-            if (t < onset) SHARE(v, VECTORS) old[v / TEAM] += gain * PIXELS(frame + OFFSET(v));
-            if (t >= settled) SHARE(v, VECTORS) new[v / TEAM] += gain * PIXELS(frame + OFFSET(v));
+            if (t < onset) SHARE(v, VECTORS) old[v / TEAM] += gain * LIGHT(frame, v);
+            if (t >= settled) SHARE(v, VECTORS) new[v / TEAM] += gain * LIGHT(frame, v);
         }
         SHARE(v, VECTORS) {
             const float8 was = old[v / TEAM] / (final ? onset - step.from : MIN(onset, 2 * BLOCK));
@@ -120,6 +120,6 @@ STAGE {
         }
     }
 #undef FRAME
-#undef OFFSET
+#undef LIGHT
 #undef USABLE
 }

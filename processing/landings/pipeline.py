@@ -42,8 +42,9 @@ def pipeline(
     """
     columns = frames.shape[1] // 2
     quantum = 0.0 if frames.dtype.kind == "f" else 1.0
-    bins = bin2(frames)
-    levels = brightness(bins, columns)
+    black = settings.black_level
+    bins = bin2(frames, black)
+    levels = brightness(bins, columns, black)
     motions = motion(bins, levels, columns, quantum)
     windows = Host("windows", plan, [motions], (2,), np.int32, period=BLOCK)
 
@@ -54,7 +55,7 @@ def pipeline(
         {"frames": frames, "levels": levels, "motions": motions},
         (2, *bins.shape),
         defines=timing,
-        scalars={"full_scale": settings.full_scale or 0, "quantum": quantum},
+        scalars={"full_scale": settings.full_scale or 0, "black": black, "quantum": quantum},
         period=BLOCK,
         halo=1,
     )
@@ -89,7 +90,7 @@ def pipeline(
         (3, HEAD + SPAN + PATCH**2),
         on_peaks,
         defines={**timing, "HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
-        scalars={"threshold": settings.threshold},
+        scalars={"threshold": settings.threshold, "black": black},
     )
 
 

@@ -25,6 +25,8 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     polarity: Literal["bright", "dark"] = "bright"
     full_scale: float | None = None
     """The count at which the camera saturates. None: judged from the frames."""
+    black_level: float = 0.0
+    """The count that a pixel reads in the dark."""
     pixel_size: tuple[float, float] | None = None
     """Micrometres on the film, along x and y."""
     threshold: float = 5.7
@@ -37,6 +39,10 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name, value in [*numbers, *(("pixel size", side) for side in self.pixel_size or ())]:
             if value is not None and not 0 < value < math.inf:
                 raise StrettoError(f"The {name} must be a number above 0, not {value}.")
+        if not -math.inf < self.black_level < (self.full_scale or math.inf):
+            raise StrettoError(
+                f"The black level must lie below full scale, not {self.black_level}."
+            )
 
     @property
     def sign(self) -> int:

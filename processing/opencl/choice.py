@@ -45,6 +45,11 @@ def choose(wanted: str = "") -> cl.Device:
         if not failure:
             return device
         failures += f"{describe(device)} failed a trial: {failure}. "
+    cache = platformdirs.user_cache_path()
+    if not os.access(next(filter(Path.exists, (cache, *cache.parents))), os.W_OK):
+        raise StrettoError(
+            f"OpenCL needs to write in {cache}. Set XDG_CACHE_HOME to another folder."
+        )
     raise StrettoError(f"No working OpenCL runtime was found. {failures}{_REMEDY}")
 
 

@@ -7,7 +7,7 @@ STAGE {
         const int at = 2 * y * width + 16 * i;
         float8 left = PIXELS(frame + at) + PIXELS(frame + at + width);
         float8 right = PIXELS(frame + at + 8) + PIXELS(frame + at + width + 8);
-        STORE(8 * i + LANE < width / 2 ? 0.25f * pairs(left, right) : ZERO,
+        STORE(8 * i + LANE < width / 2 ? 0.25f * pairs(left, right) - black : ZERO,
               bins + y * WIDTH(out) + 8 * i);
     }
 }

@@ -9,11 +9,12 @@ from ...acquisition import StrettoError
 from ..graph import LANES, Kernel, Stage, source_beside
 
 
-def bin2(frames: Stage) -> Stage:
-    """The mean of each 2×2 pixels, with columns of zeros that fill the last vector."""
+def bin2(frames: Stage, black: float = 0) -> Stage:
+    """The mean of each 2×2 pixels less `black`, with columns of zeros that fill the last vector."""
     rows, columns = frames.shape
     shape = rows // 2, math.ceil(columns // 2 / LANES) * LANES
-    return Kernel("bin2", source_beside(__file__, "bin2"), {"frames": frames}, shape, halo=1)
+    source = source_beside(__file__, "bin2")
+    return Kernel("bin2", source, {"frames": frames}, shape, scalars={"black": black}, halo=1)
 
 
 def gaussian_taps(sigma: float) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ STAGE {
             sum += v;
             most = MAX(most, v);
         }
-        const float top = max8(most);
+        const float top = max8(most) + black;
         float16 record = 0.0f;
         record.s0 = sum8(sum) / (columns * (HEIGHT(bins) - 2));
         record.s1 = top > 255.0f;

@@ -26,9 +26,9 @@ class Steadiness(NamedTuple):
     """The logarithm of the typical squared change of a pixel, brightness aside."""
 
 
-def brightness(bins: Stage, columns: int) -> Stage:
-    """The mean of binned frames, `columns` wide, and which full scales they exceed."""
-    return _tiled("brightness", bins, {"bins": bins}, {"columns": columns})
+def brightness(bins: Stage, columns: int, black: float = 0) -> Stage:
+    """The mean of binned frames, `columns` wide, and which full scales they exceed with `black`."""
+    return _tiled("brightness", bins, {"bins": bins}, {"columns": columns, "black": black})
 
 
 def motion(bins: Stage, levels: Stage, columns: int, quantum: float) -> Stage:

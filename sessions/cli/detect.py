@@ -17,6 +17,7 @@ def detect(
     withdrawn: Annotated[bool, Parameter(negative=())] = False,
     threshold: float | None = None,
     full_scale: float | None = None,
+    black_level: float | None = None,
     frames: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     dataset: str | None = None,
     position: int | None = None,
@@ -46,6 +47,8 @@ def detect(
         The least score of a landing, in standard deviations of the noise.
     full_scale
         The count at which the camera saturates. By default, judged from the frames.
+    black_level
+        The count that a pixel reads in the dark. Contrasts are too low without it.
     frames
         A range such as 100:200, with the end left out.
     dataset
@@ -66,5 +69,5 @@ def detect(
     from .detection import Reading, Request, find_landings
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
-    request = Request(polarity, pixel_size, threshold, full_scale)
+    request = Request(polarity, pixel_size, threshold, full_scale, black_level)
     find_landings(input, reading, request, out, withdrawn=withdrawn, device=device)

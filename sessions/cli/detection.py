@@ -39,6 +39,7 @@ class Request(NamedTuple):
     pixel_size: str | None
     threshold: float | None
     full_scale: float | None
+    black_level: float | None
 
     def over(self, own: dict[str, Any]) -> DetectorSettings:
         given = {name: value for name, value in self._asdict().items() if value is not None}

@@ -111,3 +111,10 @@ def test_dark_spots_need_their_option_and_say_so():
     found = detect(frames, polarity="dark")
     assert score(found, truth).f1 >= 0.97
     assert all(landing[3] < 0 for landing in found)
+
+
+def test_a_black_level_that_is_given_does_not_dilute_the_contrast():
+    scene = film()
+    land(scene, 90, 30, 30, contrast=0.1)
+    (landing,) = detect(exposed(scene) + 800, black_level=800)
+    assert landing[3] == pytest.approx(0.1, rel=0.05)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tifffile
 from scoring import score
-
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 
 STRETTO = Path(sys.executable).with_name("stretto")
