@@ -12,6 +12,7 @@ from .families.camera import Camera
 from .families.laser import Laser
 from .families.pump import Pump
 from .families.temperature import TemperatureController
+from .families.valve import Valve
 
 __all__ = [
     "Amount",
@@ -40,6 +41,7 @@ __all__ = [
     "TemperatureController",
     "UnitError",
     "UnsafeError",
+    "Valve",
     "caller",
     "command",
     "difference",
