@@ -1,7 +1,7 @@
 """A session: a rig's devices, rings and run, opened together and closed in a safe order."""
 
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
 from datetime import datetime
 from functools import partial
@@ -29,6 +29,7 @@ from ..devices import (
     ungrouped,
 )
 from .proxy import Rig
+from .questions import ask_here, show
 from .rig_file import RigFile
 
 
@@ -37,7 +38,10 @@ class Session:
 
     rack: Rack
 
-    def __init__(self, rig_file: RigFile, job: Job) -> None:
+    def __init__(
+        self, rig_file: RigFile, job: Job, ask: Callable[[str], Awaitable[str]] = ask_here
+    ) -> None:
+        self._ask = ask
         self.run: RunWriter | None = None
         self.summary = ""
         self._file = rig_file
@@ -78,6 +82,7 @@ class Session:
                     await self.rack.add({name: pair[0] for name, pair in file.controls.items()})
                     run.describe("devices", plain(self.describe()))
                     self.rack.events.emit("start", "session")
+                    self._call_on_the_person()
                     async with job.running_on(self.rack):
                         yield
             except UnsafeError as error:
@@ -89,6 +94,14 @@ class Session:
                 raise
             finally:
                 await self._close_run(ending or job.ending or Ending("completed"))
+
+    def _call_on_the_person(self) -> None:
+        self.rack.gate.ask = self._ask
+        if manual := [device for device in self.rack.devices.values() if device.by_hand]:
+            caution = "Stretto cannot make a manual device safe: stay by the rig."
+            show(f"Worked by hand: {', '.join(device.name for device in manual)}. {caution}\n")
+            for device in manual:
+                self.rack.events.emit("manual", device.name, message=caution)
 
     async def _start_run(
         self, out: str | PathLike[str] | None, protocol: dict[str, Any] | None

@@ -10,8 +10,10 @@ FRESH = 2.0
 """Seconds for which a reading passes for the present temperature."""
 
 
-def status(rack: Rack) -> str:
-    """Asks no instrument and adds nothing to the journal."""
+def status(rack: Rack) -> str | None:
+    """Asks no instrument and adds nothing to the journal. None while a question has the screen."""
+    if rack.gate.open_questions:
+        return None
     parts: list[str] = []
     for name, device in sorted(rack.devices.items(), key=lambda item: item[1].safe_order):
         state = device.state.value

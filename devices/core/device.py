@@ -41,6 +41,8 @@ class Device:
     family: ClassVar[str] = "device"
     safe_order: ClassVar[int] = 2
     """Lasers (0) are made safe first, then whatever moves (1), then the rest."""
+    by_hand: ClassVar[bool] = False
+    """A person works it. Its calls have no deadline, and only they can make it safe."""
     name: str
     gate: Gate
     events: Events

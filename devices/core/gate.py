@@ -64,6 +64,9 @@ class Gate:
         """Each refuses a call by raising a StrettoError."""
         self.sync: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         """Waits until the journal has all events so far on its disk."""
+        self.ask: Callable[[str], Awaitable[str]] | None = None
+        """Puts a question to the person at the rig, and returns the line that they type."""
+        self.open_questions = 0
         self._calls = 0
 
     async def admit(
@@ -94,7 +97,7 @@ class Gate:
                 raise self.refusal(device, name, StateError("a stop came before it was sent"))
             self._check(call, rules)
         device.stops += rules.stops
-        call.deadline = trio.current_time() + rules.timeout
+        call.deadline = math.inf if device.by_hand else trio.current_time() + rules.timeout
         return call
 
     async def drive(self, call: Call, driver: Callable[..., Awaitable[T]], *args: Any) -> T:

@@ -12,6 +12,8 @@ from .gate import Caller, Gate, caller
 
 CONNECT_TIMEOUT = 30.0
 SAFE_TIMEOUT = 3.0
+HAND_TIMEOUT = 60.0
+"""How long a person has to confirm that a manual device is safe."""
 HEAD_START = 0.1
 """How long the pumps wait for a laser that is slow to go off."""
 
@@ -61,7 +63,8 @@ class Rack:
         @trio.lowlevel.enable_ki_protection
         async def secure(device: Device, done: trio.Event) -> None:
             device.stops += 1
-            if failure := await _attempt(device.make_safe, SAFE_TIMEOUT):
+            seconds = HAND_TIMEOUT if device.by_hand else SAFE_TIMEOUT
+            if failure := await _attempt(device.make_safe, seconds):
                 self.unsafe[device.name] = failure
                 self.events.emit("unsafe", device.name, error=failure)
             else:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -13,6 +14,7 @@ import trio
 from ...control.protocols import Ending, Job
 from ...devices import StrettoError, UnsafeError, load_units, ungrouped
 from ..link import Channel, Server
+from ..questions import ask_through
 from ..rig_file import RigFile
 from ..session import Session
 from .launch import PROTOCOL_GONE, Report
@@ -22,7 +24,8 @@ from .system import STOP_SIGNALS, on_signals, read_lifeline, signal_name, socket
 class Host:
     """Serves one protocol, and stops for a signal or for the death of either other process."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, folder: str) -> None:
+        self._ask = partial(ask_through, folder)
         self.report = Report(
             outcome="", message="", signal=0, unsafe="", folder="", summary="", winding_up=False
         )
@@ -54,7 +57,7 @@ class Host:
         self.report["winding_up"] = self._server.winding_up
 
     async def _serve(self, rig: str, out: str) -> None:
-        session = Session(file := RigFile(rig or None), self._job)
+        session = Session(file := RigFile(rig or None), self._job, self._ask)
         await trio.to_thread.run_sync(load_units, abandon_on_cancel=True)
         await self._server.begun.wait()
         if file.controls.keys() & self._server.protocol.pop("names"):
@@ -92,7 +95,7 @@ def _find_opencl() -> None:
 
 def main(folder: str, rig: str, out: str) -> None:
     with Channel(socket_address(folder), bind=True) as channel:
-        host = Host(channel)
+        host = Host(channel, folder)
         trio.run(host.run, rig, out)
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt

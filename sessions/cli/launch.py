@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+from ..questions import answering
 from .exits import FAILED, UNSAFE, complain, say
 from .system import ignore_signals, on_signals, private_folder, signal_name, spawn
 
@@ -50,7 +51,7 @@ def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path |
 
     os.set_blocking(lifeline, False)
     on_signals(stop)
-    with private_folder() as folder:
+    with private_folder() as folder, answering(folder, signals):
         # In a session of its own, the rig outlives the terminal and whatever ends this group.
         host = spawn(
             "host",

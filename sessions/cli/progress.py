@@ -45,12 +45,14 @@ class Progress:
             (sys.stdout, sys.stderr), builtins.input = before, ask
 
     @trio.lowlevel.enable_ki_protection
-    async def follow(self, status: Callable[[], Awaitable[str]]) -> None:
+    async def follow(self, status: Callable[[], Awaitable[str | None]]) -> None:
         start, last = trio.current_time(), ""
         with suppress(StrettoError, OSError):  # the run has ended, or the terminal is gone
             while True:
                 await trio.sleep(0.1 if self._terminal else PIPED_INTERVAL)
-                text = await status()
+                if (text := await status()) is None:
+                    self._drawn = False  # a question has taken the line's place
+                    continue
                 line = f"{trio.current_time() - start:3.0f} s | {text}"
                 if self._terminal and self._line_start:
                     line = line[: shutil.get_terminal_size().columns - 1]

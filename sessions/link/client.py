@@ -96,7 +96,7 @@ class Client:
         _, replies = self._request("begin", protocol)
         return msgspec.convert((await replies.take())[1], dict[str, Description])
 
-    async def status(self) -> str:
+    async def status(self) -> str | None:
         return (await self._request("status", None)[1].take())[1]
 
     def stop(self, ending: Ending) -> None:

@@ -1,0 +1,142 @@
+"""Puts a manual device's questions to the person at the terminal.
+
+The rig's process has no terminal, and the protocol's may block or die. So each question goes to the
+command's process over a connection of its own, whose closing withdraws it.
+"""
+
+import os
+import select
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Sized
+from contextlib import contextmanager, suppress
+
+_TICK = 0.05
+_LONGEST = 1000
+"""Characters of an answer that are kept."""
+_ANSWER, _NOBODY = "+", "-"
+_turn = threading.Lock()
+
+
+class _Unanswered(Exception):
+    """Says why."""
+
+
+async def ask_here(question: str) -> str:
+    """Asks at this process's own terminal, while its loop goes on."""
+    import trio
+
+    return _unpack(await trio.to_thread.run_sync(_put, question, trio.from_thread.check_cancelled))
+
+
+async def ask_through(folder: str, question: str) -> str:
+    """Asks at the terminal of the process that is `answering` in the folder."""
+    import trio
+
+    reply = b""
+    with suppress(OSError, trio.BrokenResourceError):
+        async with await trio.open_unix_socket(f"{folder}/questions") as stream:
+            await stream.send_all(f"{' '.join(question.split())}\n".encode())
+            async for chunk in stream:
+                reply += chunk
+    return _unpack(reply.decode() or f"{_NOBODY}the command is gone")
+
+
+@contextmanager
+def answering(folder: str, signals: Sized) -> Generator[None]:
+    """Takes questions in the background. A signal gives up on those that are open."""
+
+    def answer(connection: socket.socket) -> None:
+        before = len(signals)
+
+        def check() -> None:
+            if select.select([connection], [], [], 0)[0]:
+                raise _Unanswered("it was withdrawn")
+            if len(signals) > before:
+                time.sleep(4 * _TICK)  # the rig should hear of the signal first
+                raise _Unanswered("the question was interrupted")
+
+        with suppress(OSError), connection, connection.makefile(encoding="utf-8") as lines:
+            if question := lines.readline().strip():
+                connection.sendall(_put(question, check).encode())
+
+    def accept() -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=answer, args=[listener.accept()[0]], daemon=True).start()
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/questions")
+        listener.listen()
+        threading.Thread(target=accept, daemon=True).start()
+        yield
+    if _turn.acquire(timeout=10 * _TICK):  # so that a withdrawn question has ended its line
+        _turn.release()
+
+
+def _unpack(reply: str) -> str:
+    from ..devices import DeviceError
+
+    if reply[0] == _NOBODY:
+        raise DeviceError(f"nobody can answer, because {reply[1:]}")
+    return reply[1:]
+
+
+def _put(question: str, check: Callable[[], None]) -> str:
+    """Asks one question at a time, until `check` raises."""
+    try:
+        if not _turn.acquire(timeout=_TICK):
+            show(f"\n(Next: {question})\n> ")  # it may be urgent
+            while not _turn.acquire(timeout=_TICK):
+                check()
+        ending = "(no answer taken)\n"
+        try:
+            at_terminal = _prompt(question)
+            line = _read_line(check)
+            ending = "" if at_terminal else f"{line}\n"
+            return _ANSWER + line
+        finally:
+            show(ending)
+            _turn.release()
+    except _Unanswered as why:
+        return f"{_NOBODY}{why}"
+    except OSError as error:
+        return f"{_NOBODY}the terminal cannot be read ({error.strerror})"
+
+
+def _prompt(question: str) -> bool:
+    """Says whether the answer will come from a terminal."""
+    import termios
+
+    # The question has a line to itself, where the last redrawing of the progress line cannot reach.
+    show(f"\r\x1b[K\x1b[1;33m{question}\x1b[0m\a\n> " if os.isatty(2) else f"{question}\n> ")
+    if not os.isatty(0):
+        return False
+    with suppress(OSError, termios.error):  # it need not be the controlling terminal
+        if os.tcgetpgrp(0) != os.getpgrp():
+            raise _Unanswered("the command runs in the background")
+    with suppress(termios.error):
+        termios.tcflush(
+            0, termios.TCIFLUSH
+        )  # what was typed before the question does not answer it
+    return True
+
+
+def _read_line(check: Callable[[], None]) -> str:
+    """Takes single bytes, which leaves the rest for the next question or the protocol."""
+    line = b""
+    while not line.endswith(b"\n") and len(line) < _LONGEST:
+        check()
+        if select.select([0], [], [], _TICK)[0]:
+            if not (byte := os.read(0, 1)):
+                raise _Unanswered("standard input is at its end; run it in a terminal")
+            line += byte
+    return line.decode(errors="replace").strip()
+
+
+def show(text: str) -> None:
+    """Writes for the person, if there still is one."""
+    with suppress(OSError, ValueError):
+        print(text, end="", file=sys.stderr, flush=True)
