@@ -11,6 +11,8 @@ from .core.units import Amount, Quantity, difference, load_units, magnitude, qua
 from .families.camera import Camera
 from .families.laser import Laser
 from .families.pump import Pump
+from .families.shutter import Shutter
+from .families.stage import Stage, StageStatus
 from .families.temperature import TemperatureController
 from .families.valve import Valve
 
@@ -35,7 +37,10 @@ __all__ = [
     "Reading",
     "Receipt",
     "Setting",
+    "Shutter",
     "Slots",
+    "Stage",
+    "StageStatus",
     "StateError",
     "StrettoError",
     "TemperatureController",
