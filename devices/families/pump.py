@@ -1,6 +1,7 @@
 """Pumps: stopped, running, dispensing or at fault. The safe state is stopped."""
 
 import math
+from dataclasses import dataclass
 
 import trio
 
@@ -12,6 +13,14 @@ from ..core.units import Amount, Quantity, magnitude
 from .output import Output
 
 _HAIR = 1e-6  # uL, so that rounding never leaves a volume too small for the clock to wait for
+
+
+@dataclass(frozen=True, eq=False)
+class Dose:
+    """A volume to pump, and all that the pump had delivered before it, in µL."""
+
+    volume: float
+    before: float
 
 
 class Pump(Output):
@@ -32,7 +41,7 @@ class Pump(Output):
         self._since = 0.0
         self._flow = 0.0  # uL/s
         self._moving = False
-        self._dose: object = None
+        self._dose: Dose | None = None
         self._changed = trio.Event()
 
     @command(states=["stopped", "running"], undo="stop")
@@ -55,17 +64,16 @@ class Pump(Output):
             raise LimitError(
                 f"{volume} must be above 0 and within the {left:g} µL left of the budget"
             )
-        before, mine = self._account(), object()
+        mine = self._plan(dose)
         try:
             await self._switch_on(self.rate, lambda: self._begin("dispensing", mine))
-            while self._dose is mine and await self._short_of(before + dose):
-                pass
+            await self._see_through(mine)
         finally:
             if self._dose is mine:
                 await self._halt()
         if self.fault:
             raise DeviceError(self.fault)
-        return Quantity(self._account() - before, "uL")
+        return Quantity(self._account() - mine.before, "uL")
 
     async def make_safe(self) -> None:
         await self._switch(False)
@@ -76,7 +84,7 @@ class Pump(Output):
     async def run(self) -> None:
         with self.events.listening(self._follow_rate):
             while True:
-                if await self._short_of(self._budget):
+                if await self._short_of(self._allowance()):
                     continue
                 if self._moving:
                     planned = self._dose is not None
@@ -85,7 +93,18 @@ class Pump(Output):
                         self.fail(f"stopped, because {self._spent()}")
                 await self._changed.wait()
 
-    def _begin(self, state: str, dose: object = None) -> None:
+    def _plan(self, volume: float) -> Dose:
+        return Dose(volume, self._account())
+
+    async def _see_through(self, dose: Dose) -> None:
+        while self._dose is dose and await self._short_of(dose.before + dose.volume):
+            pass
+
+    def _allowance(self) -> float:
+        """The volume, by the clock, at which the pump is stopped from here."""
+        return self._budget
+
+    def _begin(self, state: str, dose: Dose | None = None) -> None:
         if self._dose or (dose and self._moving):
             raise StateError("another call has started it meanwhile")
         if dose and not self.rate.value:
