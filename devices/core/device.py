@@ -43,6 +43,8 @@ class Device:
     """Lasers (0) are made safe first, then whatever moves (1), then the rest."""
     by_hand: ClassVar[bool] = False
     """A person works it. Its calls have no deadline, and only they can make it safe."""
+    identity = ""
+    """The instrument's model and serial number, once it is connected."""
     name: str
     gate: Gate
     events: Events
@@ -58,6 +60,10 @@ class Device:
 
     async def connect(self) -> None:
         """Opens the instrument and learns its state."""
+
+    async def alarms(self) -> list[str]:
+        """What the instrument complains of, each with its remedy. Asking changes nothing."""
+        return []
 
     async def run(self) -> None:
         """Works in the background while connected. An exception puts the device at fault."""

@@ -1,0 +1,25 @@
+"""Numbers on their way to an instrument and back, which must not change on either."""
+
+from ..core.errors import LimitError
+from .port import Refused
+
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+"""The pattern of a plain or exponent number. Unlike `float`, it takes no "nan" or "1_0"."""
+
+
+def written(value: float, spec: str, unit: str = "", tolerance: float = 0.0) -> str:
+    """`value` in the format `spec`, unless that changes it by over 1 % and over `tolerance`."""
+    text = format(value + 0.0, spec)  # adding 0.0 takes the sign off -0.0
+    if abs(float(text) - value) > max(0.01 * abs(value), tolerance):
+        asked, sent = (f"{number} {unit}".rstrip() for number in (f"{value:g}", text))
+        raise LimitError(f"{asked} would be sent as {sent}, over 1 % off; choose a rounder value")
+    return text
+
+
+def confirm(sent: float, held: float, unit: str = "", tolerance: float = 0.0) -> None:
+    """Raises unless the value that was read back is the one that was sent."""
+    if not abs(held - sent) <= max(1e-6 * abs(sent), tolerance):
+        raise Refused(
+            f"the instrument holds {held:g} {unit} after being sent {sent:g} {unit}; "
+            "check its own limits, and that it is under remote control"
+        )
