@@ -22,7 +22,7 @@ from ...devices import (
     stream,
     ungrouped,
 )
-from ..feedback import Lighting
+from ..feedback import Disturbances
 from .analysis import Analysis
 from .arrivals import Arrivals
 from .watchdog import ANSWERING, TICK, Watchdog
@@ -141,7 +141,7 @@ class Counter(Device):
         return self.tally.value
 
     async def run(self) -> None:
-        await Lighting(self._devices).stamp(self._camera, self._ring)
+        await Disturbances(self._devices).stamp(self._camera, self._ring)
 
     async def make_safe(self) -> None:
         if self._analysis and not self._analysis.stopping:

@@ -60,8 +60,11 @@ class Watchdog:
                 f"no frame has come from {self._camera.name} for {self._silence:.0f} s; "
                 "check the camera and its cable"
             )
-        if self._darkness > self._patience:
-            return f"the laser has been off for {self._patience:g} s; switch it on before counting"
+        if self._darkness > self._patience and (dark := self._lighting.dark):
+            return (
+                f"the {dark.thing} has been {dark.state} for {self._patience:g} s; "
+                f"{dark.remedy} before counting"
+            )
         if self._blindness > self._blind_limit:
             why = self._tally.spoiled_by or "none reaches the detector; check the disk"
             return (

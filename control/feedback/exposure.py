@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 PAUSE = 0.1
 """Seconds between looks once tuning is done."""
-DARK = "the laser is off or at zero power; switch it on first"
 
 
 class ExposureLoop(Device):
@@ -58,8 +57,8 @@ class ExposureLoop(Device):
         if not hasattr(camera, "exposure"):
             self.warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
             return None
-        if self._lighting.dark:
-            raise StateError(DARK)
+        if dark := self._lighting.dark:
+            raise StateError(str(dark))
         async with self._building:
             if self._meter is None:
                 self._meter = await trio.to_thread.run_sync(self._build, abandon_on_cancel=True)
@@ -124,8 +123,8 @@ class ExposureLoop(Device):
                     await trio.lowlevel.checkpoint_if_cancelled()
                     if arrived:
                         heard = trio.current_time()
-                    if self._lighting.dark:
-                        self._report("frozen", DARK)
+                    if dark := self._lighting.dark:
+                        self._report("frozen", str(dark))
                     elif trio.current_time() - heard > frame_timeout(camera):
                         self._report("frozen", f"no frames come from {camera.name}")
                     elif seen:
