@@ -36,7 +36,7 @@ class StageStatus(NamedTuple):
 class _Position(Setting):
     def __init__(self, stage: "Stage", unit: str) -> None:
         super().__init__(stage._read, stage._move, unit=unit)  # pyright: ignore[reportPrivateUsage]
-        self._rules = Rules(AT_REST, timeout=math.inf)
+        self._rules = Rules(AT_REST, undo="stop", timeout=math.inf)
 
 
 class Stage(Device, ABC):
@@ -49,6 +49,7 @@ class Stage(Device, ABC):
 
     family = "stage"
     safe_order = 1
+    resting = AT_REST
 
     def __init__(
         self, unit: str, backlash: Amount | None = None, *, step: float = 0, tolerance: float = 0
@@ -81,7 +82,7 @@ class Stage(Device, ABC):
     async def connect(self) -> None:
         await self._look()
 
-    @command(states=AT_REST, timeout=math.inf)
+    @command(states=AT_REST, undo="stop", timeout=math.inf)
     async def home(self) -> None:
         """Goes to the home position. A homed stage stays put if its limits leave that out."""
         async with self._alone() as status:
@@ -97,7 +98,7 @@ class Stage(Device, ABC):
                     return
                 raise DeviceError(f"it had not found its home after {HOMING:g} s")
 
-    @command(states=AT_REST, timeout=math.inf)
+    @command(states=AT_REST, undo="stop", timeout=math.inf)
     async def move_by(self, distance: Amount) -> Quantity:
         """Moves by a distance, and returns the new position."""
         way = magnitude(distance, self._unit)

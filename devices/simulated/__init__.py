@@ -4,6 +4,7 @@ from .artefacts import Artefacts
 from .bench import SimulatedBench
 from .camera import SimulatedCamera
 from .instruments import SimulatedBath, SimulatedLaser, SimulatedPump
+from .mechanics import SimulatedShutter, SimulatedStage, SimulatedValve
 from .movie import SimulatedMovie
 from .scene import Particle
 
@@ -16,4 +17,7 @@ __all__ = [
     "SimulatedLaser",
     "SimulatedMovie",
     "SimulatedPump",
+    "SimulatedShutter",
+    "SimulatedStage",
+    "SimulatedValve",
 ]

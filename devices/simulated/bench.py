@@ -8,6 +8,7 @@ import msgspec
 from ..core.device import Device, command
 from ..core.errors import LimitError, StrettoError
 from ..core.parameters import Setting
+from ..core.units import magnitude
 from .artefacts import Artefacts, Upset
 from .model import Fault, Model
 
@@ -22,11 +23,15 @@ class SimulatedBench(Device):
         seed: Annotated[int, msgspec.Meta(ge=0)] | None = None,
         concentration: str = "1e8/mL",
         artefacts: Artefacts | None = None,
+        focus: str = "0 um",
+        resonance: str = "1 deg",
     ) -> None:
         super().__init__()
         self.concentration = Setting(write=self._fill, unit="1/mL", limits=(0, 1e12))
         self.concentration.value = self.concentration.check(concentration)
         self.model = Model(artefacts or Artefacts(), self.concentration.value, seed)
+        self.model.focus = magnitude(focus, "um")
+        self.model.resonance = magnitude(resonance, "deg")
 
     @command()
     async def knock(self) -> None:
@@ -70,6 +75,7 @@ class SimulatedBench(Device):
 class Attached(Device):
     """A device on the rig's bench, or on a default one where the rig names none."""
 
+    guarded = False
     model: Model
 
     def link(self, devices: Mapping[str, Device]) -> None:

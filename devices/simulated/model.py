@@ -1,4 +1,4 @@
-"""The bench's physics: light, flow and heat as functions of time, evaluated on demand."""
+"""The bench's physics: light, optics, flow and heat as functions of time, evaluated on demand."""
 
 import math
 from collections import deque
@@ -9,9 +9,12 @@ import trio
 from numpy.typing import NDArray
 
 from ..core.errors import DeviceError
+from . import optics
 from .artefacts import Artefacts, Upset
+from .optics import Axis, Travel
 from .patterns import Shape
 from .scene import Particle, Scene
+from .tubing import SAMPLE, Tubing
 
 Fault = Literal["fails", "hangs", "none"]
 
@@ -23,6 +26,8 @@ CAPTURE = 1.3e-4
 """The share of the pumped particles that bind within the field of view."""
 CROWD = 20
 """The most landings that one frame shows, so that no flow can slow the camera down."""
+REDRAW = 0.04
+"""Seconds between redrawings of the film while a stage moves, since blurring it is dear."""
 
 
 class Accumulation:
@@ -61,25 +66,38 @@ class Model:
         self.look, self.seed = look, seed
         self.energy = Accumulation(LAMP)
         """mJ of light."""
-        self.binding = Accumulation()
-        """How many landings are to be expected."""
+        self.volume = Accumulation()
+        """mL that have been pumped."""
+        self.tubing = Tubing({SAMPLE: concentration})
+        self.focus, self.resonance = 0.0, optics.FLANK
+        """Where the stages find the sharpest image, in µm, and the darkest, in degrees."""
+        self.travels: dict[tuple[Axis, str], Travel] = {}
         self.views: list[View] = []
         self.faults: dict[str, Fault] = {}
-        self._concentration = concentration
+        self._shutters: dict[str, bool] = {}
         self._powers: dict[str, float] = {}
         self._flows: dict[str, float] = {}
 
     def shine(self, time: float, laser: str, milliwatts: float) -> None:
         self._powers[laser] = milliwatts
-        self.energy.change(time, sum(self._powers.values()))
+        self._relight(time)
+
+    def uncover(self, time: float, shutter: str, open: bool) -> None:
+        self._shutters[shutter] = open
+        self._relight(time)
+
+    def move(self, axis: Axis, stage: str, travel: Travel) -> None:
+        self.travels = self.travels | {(axis, stage): travel}  # a camera may be reading them
 
     def pump(self, time: float, pump: str, microlitres_a_minute: float) -> None:
         self._flows[pump] = microlitres_a_minute / 60_000
-        self.fill(time, self._concentration)
+        self.volume.change(time, sum(self._flows.values()))
 
     def fill(self, time: float, particles_a_millilitre: float) -> None:
-        self._concentration = particles_a_millilitre
-        self.binding.change(time, CAPTURE * self._concentration * sum(self._flows.values()))
+        self.tubing = self.tubing.filled(self.volume.at(time), particles_a_millilitre)
+
+    def select(self, time: float, liquid: str) -> None:
+        self.tubing = self.tubing.switched(self.volume.at(time), liquid)
 
     async def answer(self, device: str) -> None:
         """Stands for an exchange with an instrument, which goes wrong if it was told to."""
@@ -88,6 +106,11 @@ class Model:
             await trio.sleep_forever()
         if fault == "fails":
             raise DeviceError("the instrument reports an error (injected by the bench)")
+
+    def _relight(self, time: float) -> None:
+        power = sum(self._powers.values()) if self._powers else LAMP
+        passing = sum(self._shutters.values()) / len(self._shutters) if self._shutters else 1
+        self.energy.change(time, power * passing)
 
 
 class View:
@@ -103,15 +126,23 @@ class View:
         self._scene = Scene(shape, model.look, model.seed)
         self._chance = np.random.default_rng(model.seed)
         self._due = self._chance.exponential()
+        self._volume = 0.0
+        self._drawn = -math.inf
 
     def skip_to(self, time: float) -> None:
         """Leaves out the landings up to `time`."""
-        if (expected := self._model.binding.at(time)) > self._due:
+        self._volume = self._model.volume.at(time)
+        if (expected := CAPTURE * self._model.tubing.particles(self._volume)) > self._due:
             self._due = expected + self._chance.exponential()
 
     def expose(self, out: NDArray[Any], frame: int, start: float, end: float) -> None:
         model = self._model
-        expected = model.binding.at(end)
+        reflected = self._follow_stages(end)
+        tubing, before, self._volume = model.tubing, self._volume, model.volume.at(end)
+        for arrival, _ in tubing.fronts:
+            if before <= arrival < self._volume:
+                self.upsets.append("front")
+        expected = CAPTURE * tubing.particles(self._volume)
         for _ in range(CROWD):
             if self._due > expected:
                 break
@@ -122,4 +153,16 @@ class View:
         while self.upsets:
             self._scene.upset(self.upsets.popleft(), frame)
         light = max(model.energy.at(end) - model.energy.at(start), 0) / WELL_LIT
-        self._scene.expose(out, frame, light)
+        self._scene.expose(out, frame, light * reflected)
+
+    def _follow_stages(self, time: float) -> float:
+        """Focuses the scene and sets its spots' contrast. Returns the factor on its brightness."""
+        model, moving = self._model, False
+        short = {"focus": model.focus, "angle": model.resonance}
+        for (axis, _), travel in model.travels.items():
+            short[axis] -= travel.carriage(time)
+            moving |= travel.motor(time) != travel.end
+        if not moving or time > self._drawn + REDRAW:
+            self._drawn = time
+            self._scene.adjust(abs(short["focus"]) / optics.DEPTH, optics.contrast(short["angle"]))
+        return optics.brightness(short["angle"])

@@ -26,11 +26,16 @@ def around(shape: Shape, x: float, y: float, reach: float) -> tuple[Region, Imag
 
 def mottle(rng: np.random.Generator, shape: Shape, grain: float) -> Image:
     """Returns a smooth random field with a standard deviation of 1 and grains of `grain` pixels."""
-    spectrum = np.fft.rfft2(rng.standard_normal(shape, np.float32))
-    for frequency in (np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])):
-        spectrum *= np.exp(-2 * (np.pi * grain * frequency) ** 2)
-    field = np.fft.irfft2(spectrum, shape).astype(np.float32)
+    field = blurred(rng.standard_normal(shape, np.float32), grain)
     return (field - field.mean()) / field.std()
+
+
+def blurred(image: Image, sigma: float) -> Image:
+    """Returns the image under a Gaussian blur that wraps round its edges."""
+    spectrum = np.fft.rfft2(image)
+    for frequency in (np.fft.fftfreq(len(image))[:, None], np.fft.rfftfreq(image.shape[1])):
+        spectrum *= np.exp(-2 * (np.pi * sigma * frequency) ** 2)
+    return np.fft.irfft2(spectrum, image.shape).astype(np.float32)
 
 
 def illumination(rng: np.random.Generator, shape: Shape, unevenness: float) -> Image:

@@ -43,6 +43,8 @@ class Scene:
         self._beam /= np.quantile(self._beam * self._film, 0.99)
         self._clear = np.ones(shape, bool)
         self._soil(optics)
+        self._bare = self._film.copy()
+        self._blur, self._gain = 0.0, 1.0
         self._view = self._film * self._beam
         self._layers = self._wandering(wander)
         self._drift = optics.uniform(0, math.tau, 2).tolist()
@@ -60,7 +62,13 @@ class Scene:
         """Binds a particle at a random place, over one to three frames from `frame` on."""
         particle = self._draw(self._particles, frame)
         self._coming.append((particle, int(self._particles.integers(1, 4)), 0.0))
-        return particle
+        return self._as_seen(particle)
+
+    def adjust(self, blur: float, gain: float) -> None:
+        """Blurs the film by so many pixels, and multiplies the contrast of all its spots."""
+        if (blur, gain) != (self._blur, self._gain):
+            self._blur, self._gain = blur, gain
+            self._redraw()
 
     def upset(self, kind: Upset, frame: int) -> None:
         self._upsets.append((frame, kind, self._chance.uniform(-1, 1, 3).tolist()))
@@ -80,7 +88,8 @@ class Scene:
             image = self._view * light
             for layer in layers:
                 image *= layer
-            for particle, _ in self._passing:
+            for passer, _ in self._passing:
+                particle = self._as_seen(passer)
                 x = particle.x + frame - particle.frame
                 region, spot = patterns.spot(self.shape, x, particle.y, particle.sigma, look)
                 image[region] *= 1 + particle.contrast * spot
@@ -147,6 +156,24 @@ class Scene:
         step = snr * self._sensor.noise(max(float(self._view[round(y), round(x)]), 1e-3))
         return Particle(frame, x, y, step if look.polarity == "bright" else -step, sigma, snr)
 
+    def _as_seen(self, particle: Particle) -> Particle:
+        """Defocus spreads a spot's light, and keeps its sum."""
+        sigma = math.hypot(particle.sigma, self._blur)
+        factor = self._gain * (particle.sigma / sigma) ** 2
+        return particle._replace(
+            contrast=particle.contrast * factor, sigma=sigma, snr=particle.snr * abs(factor)
+        )
+
+    def _redraw(self) -> None:
+        film = self._film
+        if self._gain != 1:
+            film = np.maximum(self._bare + self._gain * (film - self._bare), 0)
+        if self._blur:
+            film = patterns.blurred(film, self._blur)
+        if any(self._offset):
+            film = patterns.shifted(film, *self._offset)
+        self._view, self._lit = np.multiply(film, self._beam, order="C"), math.nan
+
     def _bind(self, frame: int) -> None:
         while self._coming and self._coming[0][0].frame <= frame:
             self._binding.append(self._coming.popleft())
@@ -155,11 +182,14 @@ class Scene:
             now = min((frame - particle.frame + 1) / rise, 1)
             if now < 1:
                 self._binding.append((particle, rise, now))
-            for image, (dx, dy) in ((self._film, self._offset), (self._view, (0, 0))):
+            for image, seen, (dx, dy) in (
+                (self._film, particle, self._offset),
+                (self._view, self._as_seen(particle), (0, 0)),
+            ):
                 region, spot = patterns.spot(
-                    self.shape, particle.x - dx, particle.y - dy, particle.sigma, self._look
+                    self.shape, seen.x - dx, seen.y - dy, seen.sigma, self._look
                 )
-                spot *= particle.contrast
+                spot *= max(seen.contrast, -0.99)
                 image[region] *= (1 + now * spot) / (1 + before * spot)
                 if image is self._view and not math.isnan(self._lit):
                     self._sensor.illuminate(image[region] * self._lit, region)
@@ -208,6 +238,6 @@ class Scene:
                     _, dx, dy = patterns.around(self.shape, x, rows / 2, rows + columns + 120)
                     layers.append(1 + step / 2 * (1 - np.tanh((dx + 80 * (dy / rows) ** 2) / 12)))
         if offset is not None:
-            self._offset, self._lit = offset, math.nan
-            self._view = np.multiply(patterns.shifted(self._film, *offset), self._beam, order="C")
+            self._offset = offset
+            self._redraw()
         return layers

@@ -1,0 +1,148 @@
+"""The simulated stage, shutter and valve."""
+
+from collections.abc import Mapping
+
+import trio
+
+from ..core.device import Device
+from ..core.errors import LimitError, StrettoError
+from ..core.parameters import Setting
+from ..core.units import magnitude
+from ..families.shutter import Shutter
+from ..families.stage import Stage, StageStatus
+from ..families.valve import Valve
+from .bench import Attached
+from .optics import Axis, Travel
+from .tubing import SAMPLE
+
+_AXES = {"focus": ("um", 1000.0, 500.0), "angle": ("deg", 10.0, 10.0)}
+"""The unit, the travel to either side of home, and the speed at first."""
+TURNING = 0.1
+"""Seconds that the valve takes."""
+
+
+class SimulatedStage(Attached, Stage):
+    """Moves the focus, or the angle of incidence. It starts at home, in mid-travel."""
+
+    def __init__(
+        self,
+        moves: Axis = "focus",
+        homed: bool = True,
+        play: str | None = None,
+        backlash: str | None = None,
+    ) -> None:
+        unit, reach, speed = _AXES[moves]
+        Stage.__init__(self, unit, backlash)
+        self.position.limits = -reach, reach
+        self.speed = Setting(
+            write=self._set_speed, unit=f"{unit}/s", value=speed, limits=(speed / 1e4, speed * 10)
+        )
+        self._axis: Axis = moves
+        self._travel = Travel(0, 0, 0, speed, _size("play", play or f"0 {unit}", unit), 0)
+        self._referenced, self._homing = homed, False
+
+    async def _set_speed(self, speed: float) -> None:
+        await self.model.answer(self.name)
+
+    async def _status(self) -> StageStatus:
+        await self.model.answer(self.name)
+        position = self._travel.motor(self.events.now())
+        moving = position != self._travel.end
+        self._referenced |= self._homing and not moving
+        return StageStatus(position, moving, self._referenced)
+
+    async def _go(self, target: float) -> None:
+        await self.model.answer(self.name)
+        self._head_for(target)
+
+    async def _go_home(self) -> None:
+        await self._go(0.0)
+        self._homing = True
+
+    async def _brake(self) -> None:
+        await self.model.answer(self.name)
+        self._head_for(None)
+
+    def _head_for(self, target: float | None) -> None:
+        now, self._homing = self.events.now(), False
+        end = self._travel.motor(now) if target is None else target
+        self._travel = self._travel.on_to(now, end, self.speed.value)
+        self.model.move(self._axis, self.name, self._travel)
+
+
+class SimulatedShutter(Attached, Shutter):
+    """Stands between the light and the film. With `open`, it was left open."""
+
+    def __init__(self, open: bool = False) -> None:
+        super().__init__()
+        self._open = open
+
+    async def connect(self) -> None:
+        self.model.uncover(self.events.now(), self.name, self._open)
+        self.enter("open" if self._open else "shut")
+
+    async def _switch(self, on: bool) -> None:
+        await self.model.answer(self.name)
+        self._open = on
+        self.model.uncover(self.events.now(), self.name, on)
+
+
+class SimulatedValve(Attached, Valve):
+    """Chooses what the pump draws. It starts at its first port, with the tubing full of that.
+
+    The port "sample" holds the bench's sample, and any other what `concentrations` gives it.
+    """
+
+    def __init__(
+        self,
+        ports: dict[str, int] | None = None,
+        concentrations: dict[str, str] | None = None,
+        dead_volume: str = "10 uL",
+        carry_over: str = "3 uL",
+    ) -> None:
+        Valve.__init__(self, {SAMPLE: 1, "buffer": 2} if ports is None else ports)
+        self._concentrations: dict[str, float] = {}
+        for port, given in (concentrations or {}).items():
+            if port == SAMPLE:
+                raise StrettoError(f"the port {SAMPLE!r} takes the `concentration` of the bench")
+            if port not in self.ports:
+                names = ", ".join(map(repr, self.ports))
+                raise StrettoError(f"concentrations names {port!r}, but the ports are {names}")
+            self._concentrations[port] = _size("concentration", given, "1/mL")
+        self._dead_volume = _size("dead volume", dead_volume, "mL")
+        self._carry_over = _size("carry-over", carry_over, "mL")
+        self._liquid = next(iter(self.ports))
+
+    def link(self, devices: Mapping[str, Device]) -> None:
+        super().link(devices)
+        if len(valves := [d.name for d in devices.values() if isinstance(d, SimulatedValve)]) > 1:
+            raise StrettoError(
+                f"A rig can have one simulated valve, but has {' and '.join(valves)}."
+            )
+
+    async def connect(self) -> None:
+        tubing = self.model.tubing
+        self.model.tubing = tubing._replace(
+            concentrations={**tubing.concentrations, **self._concentrations},
+            first=self._liquid,
+            dead_volume=self._dead_volume,
+            carry_over=self._carry_over,
+        )
+        await super().connect()
+
+    async def _turn(self, position: int) -> None:
+        await self.model.answer(self.name)
+        with trio.CancelScope(shield=True):  # a rotor cannot be called back
+            await trio.sleep(TURNING)
+        self._liquid = next(name for name, at in self.ports.items() if at == position)
+        self.model.select(self.events.now(), self._liquid)
+
+    async def _position(self) -> int:
+        await self.model.answer(self.name)
+        return self.ports[self._liquid]
+
+
+def _size(what: str, amount: str, unit: str) -> float:
+    if (size := magnitude(amount, unit)) < 0:
+        raise LimitError(f"a {what} of {amount!r} is negative")
+    return size
