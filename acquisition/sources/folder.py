@@ -12,7 +12,8 @@ from ...devices import StrettoError
 from . import picture
 from .choices import Choices, listing
 from .faults import Refusal, reading
-from .flat import open_npy
+from .flat import open_npy, open_raw
+from .sidecar import RAW_SUFFIXES, find_sidecar
 from .stack import Stack, join
 
 _TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8"}
@@ -26,6 +27,10 @@ def open_folder(folder: Path, choices: Choices) -> Stack:
         visible = [(entry.name, entry.is_dir()) for entry in entries if entry.name[0] != "."]
     names = sorted(name for name, inner in visible if not inner and _suffix(name) in _SUFFIXES)
     if not names:
+        raws = [folder / name for name, _ in visible if _suffix(name) in RAW_SUFFIXES]
+        if len(raws) == 1 and find_sidecar(raws[0]):
+            with reading(raws[0]):
+                return open_raw(raws[0], None, None)
         others = listing(sorted(name for name, _ in visible))
         instead = f" Name one of its entries instead: {others}." if others else ""
         raise Refusal(f"holds no TIFF, PNG, JPEG, BMP, PGM or .npy images.{instead}")

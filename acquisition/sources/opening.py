@@ -7,12 +7,13 @@ from .choices import Choices
 from .faults import Refusal, reading
 from .flat import open_npy, open_raw
 from .movie import Movie
-from .sidecar import find_sidecar
+from .sidecar import RAW_SUFFIXES, find_sidecar
 from .stack import Stack
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_RAW_SUFFIXES = {".raw", ".dax", ".bin", ".dat"}
+_ARCHIVES = {".npz", ".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".7z"}
+_UNREAD = {".avi", ".mp4", ".mov", ".mkv", ".gif", ".mat", ".nd2", ".czi", ".lif", ".spe", ".sif"}
 
 
 def open_movie(
@@ -61,7 +62,7 @@ def _open(path: Path, choices: Choices, shape: tuple[int, int] | None, dtype: st
     given = shape is not None or dtype is not None
     if path.is_dir():
         reader = folder.open_folder
-    elif suffix in _RAW_SUFFIXES and (given or find_sidecar(path)):
+    elif suffix in RAW_SUFFIXES and (given or find_sidecar(path)):
         return open_raw(path, shape, dtype)  # Its pixels may spell any signature.
     elif head.startswith(_TIFF):
         from .tiff import open_tiff as reader
@@ -75,6 +76,10 @@ def _open(path: Path, choices: Choices, shape: tuple[int, int] | None, dtype: st
         raise Refusal(f"is not a {suffix} file, despite its name: it starts with {head[:8]!r}.")
     elif suffix in {".inf", ".yaml", ".yml"}:
         raise Refusal("is not a movie. If it describes a raw file, open that file.")
+    elif suffix in _ARCHIVES:
+        raise Refusal("is an archive. Unpack it, and open the movie that it holds.")
+    elif suffix in _UNREAD:
+        raise Refusal(f"is a {suffix} file, which is not read. Export it as TIFF, HDF5 or .npy.")
     else:
         return open_raw(path, shape, dtype)
     if given:

@@ -18,8 +18,9 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".pgm"}
 def open_picture(path: Path, choices: Choices) -> Stack:
     pixels = _decode(path)
     if pixels.ndim == 3:
-        start, _ = choices.locate("YXS", pixels.shape)
-        pixels = pixels[..., start[2]]
+        # Many programs save a grey image as three equal colours, which leaves nothing to pick.
+        grey = choices.take("channel") is None and (pixels[..., 1:3] == pixels[..., :1]).all()
+        pixels = pixels[..., 0 if grey else choices.locate("YXS", pixels.shape)[0][2]]
 
     def read(_: int, out: NDArray[Any]) -> None:
         out[0] = pixels

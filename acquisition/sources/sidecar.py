@@ -9,6 +9,7 @@ import numpy as np
 from .faults import Refusal, reading
 from .units import micrometres
 
+RAW_SUFFIXES = {".raw", ".dax", ".bin", ".dat"}
 _MAX_BYTES = 2**22
 _ORDERS = {"<": "<", ">": ">", "little": "<", "big": ">"}
 

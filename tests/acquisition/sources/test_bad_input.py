@@ -10,7 +10,7 @@ import pytest
 import tifffile
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.h5", "a.npy", "a.png", "a.jpg", "a.raw", "a.avi"])
+@pytest.mark.parametrize("name", ["a.tif", "a.h5", "a.npy", "a.png", "a.jpg", "a.raw", "a.xyz"])
 def test_missing_empty_and_foreign_files_are_told_apart(tmp_path, refusal, name):
     path = tmp_path / name
     assert refusal(path) == f"{path} does not exist."

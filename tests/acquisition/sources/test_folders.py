@@ -94,6 +94,13 @@ def test_a_torn_image_ends_a_movie_but_is_an_error_within(tmp_path, film, refusa
     assert f"f5.{suffix}" in refusal(tmp_path)
 
 
+def test_grey_images_saved_as_colour_need_no_channel(tmp_path, film, read):
+    grey = film.astype(np.uint8)
+    fill(tmp_path, np.stack([grey] * 3, axis=-1), "f{}.png")
+    assert_array_equal(read(tmp_path), grey)
+    assert_array_equal(read(tmp_path, channel=2), grey)
+
+
 def test_colour_images_need_a_channel(tmp_path, film, read, refusal):
     colour = np.stack([film, film + 1, film + 2], axis=-1).astype(np.uint8)
     fill(tmp_path, colour, "f{}.png")

@@ -61,3 +61,18 @@ def test_bytes_left_over_cast_doubt_on_the_shape(raw):
 def test_raw_pixels_may_spell_a_signature(tmp_path, read):
     (path := tmp_path / "a.bin").write_bytes(b"II*\0" * 25)
     assert read(path, shape=(5, 10), dtype="uint8").tobytes() == path.read_bytes()
+
+
+def test_a_folder_with_one_described_raw_file_is_that_movie(raw, film, read, refusal):
+    assert "Name one of its entries" in refusal(raw.parent)
+    raw.with_suffix(".yaml").write_text(YAML)
+    assert_array_equal(read(raw.parent), film)
+    raw.with_name("other.raw").write_bytes(raw.read_bytes())
+    assert "movie.raw, movie.yaml, other.raw" in refusal(raw.parent)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("a.npz", "Unpack"), ("a.AVI", "Export")])
+def test_a_container_is_never_taken_for_raw_frames(raw, refusal, name, advice):
+    path = raw.rename(raw.with_name(name))
+    assert advice in refusal(path)
+    assert advice in refusal(path, shape=(20, 33), dtype="uint16")
