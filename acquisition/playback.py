@@ -10,7 +10,7 @@ from typing import Any
 import trio
 from numpy.typing import NDArray
 
-from ..devices import Camera, FrameInfo, LimitError, Setting, Slots, StrettoError, magnitude
+from ..devices import Camera, FrameInfo, Setting, Slots, StrettoError
 from .sources import open_movie
 
 _SEAM = "the recording starts again"
@@ -43,10 +43,7 @@ class PlaybackCamera(Camera):
         self.frame_rate = Setting(unit="Hz", limits=(1e-4, 1e6))
         if frame_rate is not None:
             self.frame_rate.value = self.frame_rate.check(frame_rate)
-        if pixel_size:
-            self.pixel_size = magnitude(pixel_size[0], "um"), magnitude(pixel_size[1], "um")
-            if min(self.pixel_size) <= 0:
-                raise LimitError(f"pixel_size must be above zero, not {' by '.join(pixel_size)}")
+        self._measure_pixels(pixel_size)
         self._loop = loop
         self._open = partial(
             open_movie,

@@ -67,8 +67,8 @@ class Session:
                     rings: dict[Camera, Ring] = {}
                     for camera in file.instruments.values():
                         if isinstance(camera, Camera):
-                            camera.slots = rings[camera] = Ring(camera.shape, camera.dtype)
-                            stack.enter_context(rings[camera])
+                            ring = Ring(camera.shape, camera.dtype, loans=camera.loans)
+                            camera.slots = rings[camera] = stack.enter_context(ring)
                     run = await self._start_run(out, protocol)
                     stack.enter_context(self.rack.events.listening(run.event))
                     self.rack.gate.sync = lambda: trio.to_thread.run_sync(

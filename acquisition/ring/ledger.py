@@ -1,7 +1,7 @@
 """Who holds which slot.
 
-A reader holds at most its quota, and the quotas add up to less than the slots. So one slot is
-always free for the camera, whatever the readers do.
+A reader holds at most its quota, and the quotas leave over as many slots as the camera needs at
+once. So the camera always has those, whatever the readers do.
 """
 
 import threading
@@ -12,13 +12,14 @@ from ...devices import FrameInfo, StrettoError
 from .lease import Gap, add_gap
 from .reader import Delivery
 
-MAX_READERS = 255  # a slot's holders are counted in a byte
+MAX_READERS = 254  # a slot's holders, the camera among them, are counted in a byte
 
 
 class Ledger:
     """The accounts of one ring. `lock` guards them and those of every inbox."""
 
-    def __init__(self, slots: int) -> None:
+    def __init__(self, slots: int, loans: int) -> None:
+        self._loans = loans
         self.lock = threading.RLock()
         self.holders = bytearray(slots)
         self.inboxes: list[Inbox] = []
@@ -39,7 +40,7 @@ class Ledger:
     def unclaimed(self) -> int:
         """The caller holds the lock."""
         self.settle()
-        return len(self.holders) - 1 - sum(inbox.claim for inbox in self.inboxes)
+        return len(self.holders) - self._loans - sum(inbox.claim for inbox in self.inboxes)
 
     def admit(
         self, name: str, latest: bool, quota: int | None, share: float, follows: str | None = None
@@ -56,11 +57,11 @@ class Ledger:
                 wanted = 2 if latest else int(len(self.holders) * share)
                 quota = max(1, min(wanted, free - free // 4))
             if not 1 <= quota <= free:
-                claims = ", ".join(f"{inbox.name} has {inbox.claim}" for inbox in self.inboxes)
+                claims = "".join(f"{inbox.name} has {inbox.claim}, " for inbox in self.inboxes)
                 raise StrettoError(
                     f"Reader {name!r} asks for a quota of {quota}, but {free} of the ring's "
-                    f"{len(self.holders)} slots are unclaimed ({claims or 'the camera needs one'})."
-                    " Change the quota, close a reader, or give the ring more slots."
+                    f"{len(self.holders)} slots are unclaimed ({claims}the camera has "
+                    f"{self._loans}). Change the quota, close a reader, or give the ring more slots."
                 )
             # Frames are offered in this order, so a leader has decided before its follower does.
             self.inboxes.append(inbox := Inbox(self, name, latest, quota, *leaders[-1:]))

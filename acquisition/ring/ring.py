@@ -26,18 +26,23 @@ def _default_slots(frame_bytes: int) -> int:
 
 
 class Ring:
-    """Slots for one camera's frames. No reader can stall the camera or another reader."""
+    """Slots for one camera's frames. No reader can stall the camera or another reader.
 
-    def __init__(self, shape: tuple[int, int], dtype: DTypeLike, slots: int | None = None) -> None:
+    `loans` is how many slots the camera needs at once. No quota can claim those.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], dtype: DTypeLike, slots: int | None = None, *, loans: int = 1
+    ) -> None:
         self.shape = shape = (int(shape[0]), int(shape[1]))
         self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
         if min(shape) < 1 or self.dtype.kind not in "uif":
             raise StrettoError(f"A ring cannot hold frames of shape {shape} and type {self.dtype}.")
         frame_bytes = math.prod(shape) * self.dtype.itemsize
-        self.slots = slots = _default_slots(frame_bytes) if slots is None else slots
-        if not 2 <= slots <= MAX_SLOTS or slots * frame_bytes > MAX_BYTES:
+        self.slots = slots = _default_slots(frame_bytes) + loans - 1 if slots is None else slots
+        if not 1 <= loans < slots <= MAX_SLOTS or slots * frame_bytes > MAX_BYTES:
             raise StrettoError(
-                f"A ring has 2 to {MAX_SLOTS} slots and at most {MAX_BYTES >> 30} GiB, "
+                f"A ring has {loans + 1} to {MAX_SLOTS} slots and at most {MAX_BYTES >> 30} GiB, "
                 f"not {slots} slots of {frame_bytes:,} bytes."
             )
         self.disturbance = ""
@@ -52,7 +57,7 @@ class Ring:
         self._read_only = self.memory.view()
         self._read_only.flags.writeable = False
         self._loans: list[tuple[int, NDArray[Any]]] = list(enumerate(self.memory))
-        self._ledger = Ledger(slots)
+        self._ledger = Ledger(slots, loans)
         self._cursor = 0
         self._expected: int | None = None
         self._server: Server | None = None
@@ -71,8 +76,24 @@ class Ring:
         self._cursor = slot + 1
         return self._loans[slot]
 
+    def borrow(self) -> list[tuple[int, NDArray[Any]]]:
+        """In place of `lend`: returns every free slot. Each is the camera's until `give_back`."""
+        holders, slot = self._ledger.holders, -1
+        loans: list[tuple[int, NDArray[Any]]] = []
+        with self._ledger.lock:
+            self._ledger.settle()
+            while (slot := holders.find(0, slot + 1)) >= 0:
+                holders[slot] = 1
+                loans.append(self._loans[slot])
+        return loans
+
+    def give_back(self, slot: int) -> None:
+        """Ends the loan of a borrowed slot, whether or not it was published."""
+        with self._ledger.lock:
+            self._ledger.holders[slot] -= 1
+
     def publish(self, slot: int, info: FrameInfo) -> None:
-        """Hands the slot that was lent last to the readers."""
+        """Hands a borrowed slot, or the one that was lent last, to the readers."""
         if (disturbance := self.disturbance) and not info.disturbance:
             info = info._replace(disturbance=disturbance)
         number, expected, ledger = info.number, self._expected, self._ledger

@@ -22,7 +22,7 @@ class FrameInfo(NamedTuple):
 
 
 class Slots(Protocol):
-    """Memory that a camera fills in place. Both calls come from one thread and never wait."""
+    """Memory that a camera fills in place. All calls come from one thread and never wait."""
 
     def lend(self) -> tuple[int, NDArray[Any]]:
         """Returns a free slot's index and its writable pixels."""
@@ -30,4 +30,15 @@ class Slots(Protocol):
 
     def publish(self, slot: int, info: FrameInfo) -> None:
         """Hands a filled slot to the readers."""
+        ...
+
+    def borrow(self) -> list[tuple[int, NDArray[Any]]]:
+        """In place of `lend`, for a library that queues buffers: returns every free slot.
+
+        Each is the camera's until `give_back`. Readers always leave it `Camera.loans` of them.
+        """
+        ...
+
+    def give_back(self, slot: int) -> None:
+        """Ends the loan of a borrowed slot, whether or not it was published."""
         ...
