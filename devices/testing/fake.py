@@ -40,9 +40,11 @@ class FakeInstrument(ABC):
         self.serial = "1234"
         """To be part of the instrument's identity, if it tells any."""
         self.heard: list[str] = []
+        self.starts = 0
+        """How many requests have made it active."""
         self.port = ""
-        self._faults: list[tuple[Fault, str]] = []
-        self._pending = b""
+        self._faults: list[tuple[Fault, str, int]] = []
+        self._pending, self._count = b"", 0
         self._arrived = trio.Event()
         self._cable: _Memory | _Pty | None = None
         self._lay: Callable[[], _Memory | _Pty]
@@ -64,12 +66,13 @@ class FakeInstrument(ABC):
     def snapshot(self) -> object:
         return copy.deepcopy(self.held)
 
-    def fault(self, kind: Fault, on: str = "", times: int = 1) -> None:
-        """Spoils the next reply to a request in which the pattern `on` is found.
+    def fault(self, kind: Fault, on: str = "", times: int = 1, after: int = 0) -> None:
+        """Spoils the next reply to a request that holds the pattern `on`, `after` so many more.
 
         An "ignored" request is neither answered nor carried out. All others are carried out.
         """
-        self._faults += [(kind, on)] * times
+        fault: tuple[Fault, str, int] = kind, on, self._count + after
+        self._faults += [fault] * times
 
     def mend(self) -> None:
         """Calls off the faults that have not yet happened."""
@@ -126,9 +129,12 @@ class FakeInstrument(ABC):
 
     async def _reply(self, request: str) -> None:
         self.heard.append(request)
-        due = next((fault for fault in self._faults if re.search(fault[1], request)), None)
-        kind = due and due[0]
+        self._count += 1
+        begun = (fault for fault in self._faults if self._count > fault[2])
+        due = next((fault for fault in begun if re.search(fault[1], request)), None)
+        kind, was_active = due and due[0], self.active
         reply = None if kind == "ignored" else self.answer(request)
+        self.starts += self.active and not was_active
         if due and (reply is not None or kind == "ignored"):
             self._faults.remove(due)
         if reply is None or kind == "missing":

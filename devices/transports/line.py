@@ -187,7 +187,7 @@ class SerialLine:
 
         `tolerance`, in `unit`, is for an instrument that rounds more than the format does.
         """
-        read, spec = self._reader(query, scale), next(string.Formatter().parse(write))[2] or ""
+        read, spec = self._reader(query, scale), next(iter(string.Formatter().parse(write)))[2] or ""
 
         async def put(value: float) -> None:
             sent = float(
