@@ -10,6 +10,7 @@ from ..core.errors import DeviceError, LimitError, StateError
 from ..core.events import Event
 from ..core.parameters import Reading, Setting
 from ..core.units import Amount, Quantity, magnitude
+from .halting import halt_or_fail
 from .output import Output
 
 _HAIR = 1e-6  # uL, so that rounding never leaves a volume too small for the clock to wait for
@@ -114,12 +115,7 @@ class Pump(Output):
         self.enter(state)
 
     async def _halt(self) -> None:
-        """Stops by itself. Nobody may be there to see an error, so that is a fault."""
-        try:
-            with trio.fail_after(10, shield=True):
-                await self.make_safe()
-        except Exception as error:
-            self.fail(f"it would not stop: {str(error) or 'no answer'}")
+        await halt_or_fail(self, self.make_safe)
 
     async def _short_of(self, volume: float) -> bool:
         """If less than `volume` has gone out, waits until it should have, or the flow changes."""

@@ -49,5 +49,7 @@ class Valve(Device, ABC):
             raise DeviceError(f"it was sent to {port!r} but is at {self.port.value!r}")
 
     async def _read_port(self) -> str:
-        position = await self._position()
+        return self._name(await self._position())
+
+    def _name(self, position: int) -> str:
         return self._names.get(position, f"position {position}")

@@ -150,7 +150,7 @@ async def test_a_dose_at_no_rate_is_refused_and_one_that_cannot_stop_is_a_fault(
             await pump.dispense("5 uL")
         await pump.rate.set("1 uL/s")
         nursery.start_soon(jam)
-        with pytest.raises(DeviceError, match="would not stop: jammed"):
+        with pytest.raises(DeviceError, match="could not be made safe: jammed"):
             await pump.dispense("5 uL")
         assert await pump.state.get() == "fault"
         pump.jammed = False

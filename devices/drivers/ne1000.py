@@ -1,0 +1,340 @@
+"""New Era's NE-1000 family of syringe pumps, also sold as WPI Aladdin."""
+
+import math
+import re
+from binascii import crc_hqx
+from contextlib import suppress
+from typing import Literal
+
+import trio
+
+from ..core.errors import DeviceError, LimitError
+from ..core.parameters import Setting
+from ..core.units import magnitude
+from ..families.dosing import DosingPump
+from ..transports import NoReply, Refused, SerialLine, confirm, written
+
+_DEAD_MAN = 5  # s
+_SHORTEST_STROKE, _LONGEST_STROKE = 30, 120  # mm, of a full syringe
+_STEPS = 0.002  # mm: the motor's last steps, by which its count may miss a dose
+_FLOAT = r"\d+\.?\d*"
+_RATES = {"UM": 1, "UH": 1 / 60, "MM": 1000, "MH": 1000 / 60}  # in µL/min
+_VOLUMES = {"UL": 1, "ML": 1000}
+_ALARMS = {
+    "R": "it lost its power; check the supply",
+    "S": "its motor stalled; look for a blockage or an empty syringe",
+    "T": "its dead-man timer stopped it; check the cable, and what held up the computer",
+    "E": "its program failed; check its panel",
+    "O": "its program has a phase out of range; check its panel",
+}
+_ERRORS = {
+    "?": "it does not know the command",
+    "?NA": "it is not possible now",
+    "?OOR": "it is out of range for this pump and syringe",
+    "?COM": "it arrived damaged",
+    "?IGN": "it came while a phase was starting",
+}
+
+
+class _Declined(Refused):
+    def __init__(self, request: str, code: str) -> None:
+        super().__init__(f"{request!r} was refused: {_ERRORS[code]}")
+        self.code = code
+
+
+class _Line(SerialLine):
+    """Speaks basic or safe mode, whichever the pump last did, and keeps its one-time alarms."""
+
+    def __init__(self, port: str, baud: int, address: int) -> None:
+        super().__init__(
+            port,
+            probe=None,
+            baud=baud,
+            spoiler=str(address).ljust(18, "~"),  # long enough to finish any half of a safe packet
+            timeout=0.5 + 400 / max(baud, 1),
+            address=address,
+        )
+        self.safe = False
+        self.alarm = ""
+        self._doubt_mode()
+
+    def encode(self, request: str) -> bytes:
+        payload = f"{self.address}{request}".encode()
+        framed = self.safe or request.startswith("SAF")
+        if request.startswith(("SAF", "VER")):
+            self._doubt_mode()  # until the reply
+        return _packet(payload) if framed else payload + b"\r"
+
+    def split(self, buffer: bytes, request: str) -> tuple[bytes, bytes] | None:
+        for head in re.finditer(rb"\x02([\x07-\x2f]?)\d\d[A-Z][ -~]*", buffer):
+            # A safe packet is read by its length, because its CRC can hold an ETX.
+            end = head.start() + 1 + head[1][0] if head[1] else head.end() + 1
+            frame = buffer[head.start() : end]
+            if frame == (_packet(frame[2:-3]) if head[1] else head[0] + b"\x03"):
+                return frame, buffer[end:]
+        return None
+
+    def overhear(self, frame: bytes) -> bool:
+        if reply := self.decode(frame, ""):
+            self.safe, self.probe = frame[1] < 0x30, ("VER", r"^.NE\d|^A\?")
+            if reply.startswith("A?"):
+                self.alarm = reply[2:]
+        return False
+
+    def decode(self, frame: bytes, request: str) -> str | None:
+        text = (frame[2:-3] if frame[1] < 0x30 else frame[1:-1]).decode()
+        return text[2:] if int(text[:2]) == self.address else None
+
+    async def ask(self, request: str, data: str = "", *, acts: bool = False) -> tuple[str, str]:
+        """The status, and data of that pattern. The request must be safe to repeat."""
+        expect = rf"A\?.|[IWSPTUX](\?(NA|OOR|COM|IGN)?|{data})"
+        for last in (False, False, True):
+            if acts:
+                reply = await self.command(request, repeat=True, expect=expect)
+            else:
+                reply = await self.query(request, expect)
+            if reply[0] == "A":  # which has cleared the alarm, and done nothing else
+                await trio.sleep(0.05)  # if it was unsolicited, the real reply is still to come
+            elif reply[1:] not in _ERRORS:
+                return reply[0], reply[1:]
+            elif last or reply[1:] not in ("?COM", "?IGN"):
+                raise _Declined(request, reply[1:])
+        raise Refused(self.trouble())
+
+    async def tell(self, request: str) -> str:
+        return (await self.ask(request, acts=True))[0]
+
+    async def status(self) -> str:
+        return (await self.ask(""))[0]
+
+    def trouble(self) -> str:
+        return self.alarm and _ALARMS.get(self.alarm, f"it raised the alarm {self.alarm!r}")
+
+    def _doubt_mode(self) -> None:
+        # A pump takes a safe packet with SAF in either mode, and its reply shows which.
+        self.probe = ("SAF", r"^.\d+$|^A\?")
+
+
+class NE1000(DosingPump):
+    """A syringe pump. Its safe mode is the dead-man timer, and is on only while it pumps."""
+
+    def __init__(
+        self,
+        port: str,
+        diameter: str,
+        capacity: str | None = None,
+        budget: str | None = None,
+        direction: Literal["infuse", "withdraw"] = "infuse",
+        address: int = 0,
+        baud: int = 19_200,
+    ) -> None:
+        bore = magnitude(diameter, "mm")
+        if not 0.1 <= bore <= 80:
+            raise LimitError(f"{diameter!r} is no syringe's inner diameter: 0.1 to 80 mm")
+        if not 0 <= address <= 99:
+            raise LimitError(f"the address {address} must be 0 to 99")
+        self._bore, self._area = _digits(bore, "mm"), math.pi / 4 * bore**2
+        most = f"{self._area * _LONGEST_STROKE:.3g} uL"
+        if any(
+            magnitude(volume or most, "uL") > magnitude(most, "uL") for volume in (capacity, budget)
+        ):
+            raise LimitError(f"no syringe of {diameter} holds {capacity or budget}; check both")
+        if not (capacity or budget):
+            budget = f"{self._area * _SHORTEST_STROKE:.3g} uL"
+        super().__init__(capacity or most, budget)
+        self._line = _Line(port, baud, address)
+        self._direction = "INF" if direction == "infuse" else "WDR"
+        self._programmed = False
+        self._unsaved: float | None = None  # the pump does not store a rate set while it runs
+        self.rate = Setting(self._read_rate, self._set_rate, unit="uL/min", limits=(0, 1_000_000))
+
+    async def connect(self) -> None:
+        self.identity = await self._line.open(self._identify)
+        running = await self._line.status() not in "SP"  # a waiting program may go on at any time
+        self._learn(await self._rate() if running else 0, running)
+        if self._line.alarm == "R":  # every pump says so after it is switched on
+            self._line.alarm = ""
+
+    async def alarms(self) -> list[str]:
+        await self._line.status()
+        return [self._line.trouble()] if self._line.alarm else []
+
+    async def close(self) -> None:
+        await self._line.close()
+
+    async def _identify(self) -> str:
+        _, version = await self._line.ask("VER", r"NE\d.*")
+        return f"New Era {version}"
+
+    async def _rate(self) -> float:
+        try:
+            _, rate = await self._line.ask("RAT", f"{_FLOAT}[UM][MH]")
+        except _Declined:  # the selected phase is not one that pumps
+            return 0.0
+        return float(f"{float(rate[:-2]) * _RATES[rate[-2:]]:.6g}")
+
+    async def _read_rate(self) -> float:
+        async with self._turn:
+            if not (rate := await self._rate()) and await self._line.status() == "S":
+                await self._line.tell("PHN1")
+                return await self._rate()
+            return rate
+
+    async def _set_rate(self, rate: float) -> None:
+        async with self._turn:
+            if await self._line.status() not in "SP":
+                await self._change_rate(rate)
+            elif self._moving and self._line.alarm:
+                raise DeviceError(self._line.trouble())
+            elif self._moving:  # it has only just stopped, and the watch must still see why
+                self._unsaved = float(_digits(rate, "µL/min"))
+            else:
+                request = _rate_request(rate)
+                await self._prepare()
+                await self._write_rate(*request)
+                self._unsaved = None
+
+    async def _change_rate(self, rate: float) -> None:
+        if await self._diameter() != float(self._bore):
+            raise Refused("it is pumping with another diameter; stop it first")
+        unit = (await self._line.ask("RAT", f"{_FLOAT}[UM][MH]"))[1][-2:]
+        try:
+            number = _digits(rate / _RATES[unit], unit)
+        except LimitError:
+            raise LimitError(
+                f"{rate:g} µL/min needs another unit on the pump, which it cannot change while "
+                "it runs; stop it first"
+            ) from None
+        try:
+            await self._write_rate(number, unit)
+        except _Declined:  # it may take any unit for a change of unit
+            await self._write_rate(number, unit, say_unit=False)
+        self._unsaved = rate
+
+    async def _write_rate(self, number: str, unit: str, say_unit: bool = True) -> None:
+        rate = float(number) * _RATES[unit]
+        try:
+            await self._line.tell(f"RAT{number}{unit * say_unit}")
+        except _Declined as error:
+            if error.code != "?OOR":
+                raise
+            raise LimitError(
+                f"{rate:g} µL/min is out of the pump's range for a syringe of {self._bore} mm"
+            ) from None
+        confirm(rate, await self._rate(), "µL/min", 1e-5 * rate)
+
+    async def _diameter(self) -> float:
+        return float((await self._line.ask("DIA", _FLOAT))[1])
+
+    async def _prepare(self) -> None:
+        """Leaves the pump stopped, with this syringe and a program of one pumping phase."""
+        line = self._line
+        if await line.status() != "S":  # from a pause, RUN would go on with the old dose
+            await self._reset()
+        if line.alarm:
+            self.warn(f"earlier, {line.trouble()}")
+            line.alarm, self._programmed = "", False
+        if not self._programmed:
+            for request in ("PHN2", "FUNSTP", "PHN1", "FUNRAT"):
+                await line.tell(request)
+            with suppress(_Declined):  # a model without the setting does not resume anyway
+                await line.tell("PF0")
+            self._programmed = True
+        else:
+            await line.tell("PHN1")
+        if await self._diameter() != float(self._bore):
+            await line.tell(f"DIA{self._bore}")
+            confirm(float(self._bore), await self._diameter(), "mm")
+
+    def _rounded(self, volume: float) -> float:
+        number, unit = _volume_request(volume)
+        return float(number) * _VOLUMES[unit]
+
+    async def _load(self, volume: float | None) -> None:
+        line = self._line
+        self.rate.update(self.rate.value if self._unsaved is None else self._unsaved)
+        await self._prepare()
+        await self._write_rate(*_rate_request(self.rate.value))
+        self._unsaved = None
+        await line.tell(f"DIR{self._direction}")
+        if (await line.ask("DIR", "[A-Z]{3}"))[1] != self._direction:
+            raise Refused("it kept its old direction; check its panel and its TTL inputs")
+        number, unit = _volume_request(volume or 0)
+        for request in (f"VOL{unit}", f"VOL{number}", f"CLD{self._direction}"):
+            await line.tell(request)
+        _, held = await line.ask("VOL", f"{_FLOAT}[UM]L")
+        confirm(volume or 0, float(held[:-2]) * _VOLUMES[held[-2:]], "µL")
+        confirm(0, await self._moved() or 0, "µL on its counter")
+        await line.tell(f"SAF{_DEAD_MAN}")
+        if line.alarm or not line.safe:
+            raise Refused(line.trouble() or "it would not arm its dead-man timer")
+
+    async def _go(self) -> None:
+        try:
+            reply = await self._line.command("RUN", expect=r"A\?.|[IWSPTUX](\?[A-Z]*)?")
+        except NoReply:
+            if await self._line.status() in "IW" or await self._moved():
+                return
+            raise
+        if reply[1:]:
+            raise Refused(f"it would not start: {self._line.trouble() or _ERRORS.get(reply[1:])}")
+
+    async def _reset(self) -> None:
+        for _ in range(3):  # the first STP only pauses it
+            with suppress(_Declined):  # an idle pump declines
+                await self._line.tell("STP")
+            if await self._line.status() == "S":
+                return
+        raise Refused("it goes on pumping, or stays paused, after three stops")
+
+    async def _rest(self) -> None:
+        async with self._line.stopping():
+            await self._reset()
+            if self._line.safe:
+                with suppress(DeviceError), trio.move_on_after(0.5):  # it has stopped all the same
+                    await self._line.tell("SAF0")
+
+    async def _ending(self, volume: float | None) -> str | None:
+        status = await self._line.status()
+        if self._line.alarm and (self._ours or status in "SP"):
+            return self._line.trouble()
+        if status == "P":
+            return "it was paused at its panel or by its TTL input"
+        if status != "S":
+            return None
+        if volume and abs((moved := await self._moved() or 0) - volume) > (
+            0.01 * volume + self._area * _STEPS
+        ):
+            return f"it stopped by itself after {moved:g} of {volume:g} µL; check its panel"
+        return ""
+
+    async def _moved(self) -> float | None:
+        _, counts = await self._line.ask("DIS", f"I{_FLOAT}W{_FLOAT}[UM]L")
+        if self._line.alarm == "R":  # the count went with the power
+            return None
+        infused, withdrawn = counts[1:-2].split("W")
+        return float(infused if self._direction == "INF" else withdrawn) * _VOLUMES[counts[-2:]]
+
+
+def _packet(payload: bytes) -> bytes:
+    return bytes([2, len(payload) + 4, *payload, *crc_hqx(payload, 0).to_bytes(2), 3])
+
+
+def _digits(value: float, unit: str) -> str:
+    """A number as the pump takes it: four digits at most, and three decimals."""
+    if value >= 9999.5:
+        raise LimitError(f"{value:g} {unit} has more than the four digits that the pump takes")
+    decimals = sum(value < bound for bound in (9.9995, 99.995, 999.95))
+    return f"{float(written(value, f'.{decimals}f', unit)):g}"
+
+
+def _rate_request(rate: float) -> tuple[str, str]:
+    """µL/min if that keeps three digits, as it leaves most room for changes while pumping."""
+    unit = "UH" if 0 < rate < 0.1 else "UM" if rate < 9999.5 else "MM"
+    return _digits(rate / _RATES[unit], "µL/h" if unit == "UH" else "µL/min"), unit
+
+
+def _volume_request(volume: float) -> tuple[str, str]:
+    if volume < 9999.5:
+        return _digits(volume, "µL"), "UL"
+    return _digits(volume / 1000, "mL"), "ML"
