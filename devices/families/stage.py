@@ -1,6 +1,7 @@
 """Linear and rotary stages: unhomed, ready, moving or at fault. The safe state is at rest."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
@@ -9,10 +10,10 @@ from typing import NamedTuple
 import trio
 
 from ..core.device import Device, command
-from ..core.errors import DeviceError, LimitError, StateError
+from ..core.errors import DeviceError, LimitError, StateError, UnitError
 from ..core.gate import Rules
 from ..core.parameters import Setting
-from ..core.units import Amount, Quantity, magnitude
+from ..core.units import Amount, Quantity, magnitude, quantity
 from .halting import halt_or_fail
 
 POLL = 0.01
@@ -21,6 +22,16 @@ STALL = 10.0
 HOMING = 600.0
 BRAKING = 2.5
 AT_REST = ("ready", "unhomed")
+_UNITS = ("nm", "um", "mm", "deg", "rad", "mrad", "urad")
+
+
+def measure(amount: str) -> tuple[float, str]:
+    """The number and unit of a length or an angle, without the wait for pint."""
+    given = quantity(amount)
+    unit = re.sub("^[µμ]", "u", given.unit)
+    if unit not in _UNITS or not math.isfinite(given.magnitude):
+        raise UnitError(f"{amount!r} must be a length or an angle, in {', '.join(_UNITS)}")
+    return given.magnitude, unit
 
 
 class StageStatus(NamedTuple):
@@ -49,7 +60,6 @@ class Stage(Device, ABC):
 
     family = "stage"
     safe_order = 1
-    resting = AT_REST
 
     def __init__(
         self, unit: str, backlash: Amount | None = None, *, step: float = 0, tolerance: float = 0
@@ -76,8 +86,8 @@ class Stage(Device, ABC):
         """Starts a move to the home position, which gives the stage its reference."""
 
     @abstractmethod
-    async def _brake(self) -> None:
-        """Tells the stage to stop, ahead of any exchange that is queued."""
+    async def _brake(self) -> StageStatus | None:
+        """Tells the stage to stop, ahead of any queued exchange. It may read the status, too."""
 
     async def connect(self) -> None:
         await self._look()
@@ -123,9 +133,9 @@ class Stage(Device, ABC):
     async def _halt(self) -> None:
         # One at a time: some controllers take a second stop as an order to skip the ramp.
         async with self._braking:
-            await self._brake()
+            status = await self._brake()
             with trio.move_on_after(BRAKING):
-                await self._come_to_rest()
+                await self._come_to_rest(status=status)
                 return
             raise DeviceError(f"it still moves {BRAKING:g} s after it was told to stop")
 
@@ -183,9 +193,12 @@ class Stage(Device, ABC):
                 f"{self._show(status.position)}: {why}"
             )
 
-    async def _come_to_rest(self, target: float | None = None) -> StageStatus:
+    async def _come_to_rest(
+        self, target: float | None = None, status: StageStatus | None = None
+    ) -> StageStatus:
         nearest, since = math.inf, trio.current_time()
-        while (status := await self._look()).moving:
+        status = await self._look(status)
+        while status.moving:
             if target is None or abs(status.position - target) < nearest:
                 nearest, since = abs(status.position - (target or 0)), trio.current_time()
             elif trio.current_time() - since > STALL:
@@ -194,6 +207,7 @@ class Stage(Device, ABC):
                     f"{self._show(target)}; check that nothing blocks it"
                 )
             await trio.sleep(POLL)
+            status = await self._look()
         return status
 
     @asynccontextmanager
@@ -225,8 +239,8 @@ class Stage(Device, ABC):
         finally:
             self.enter("ready" if self._homed else "unhomed")
 
-    async def _look(self) -> StageStatus:
-        status = await self._status()
+    async def _look(self, status: StageStatus | None = None) -> StageStatus:
+        status = status or await self._status()
         self.position.value, self._homed = status.position, status.homed
         if self.state.value != "moving":
             self.enter("ready" if status.homed else "unhomed")

@@ -87,7 +87,7 @@ class Model:
         self._relight(time)
 
     def move(self, axis: Axis, stage: str, travel: Travel) -> None:
-        self.travels = self.travels | {(axis, stage): travel}  # a camera may be reading them
+        self.travels = {**self.travels, (axis, stage): travel}  # a camera may be reading them
 
     def pump(self, time: float, pump: str, microlitres_a_minute: float) -> None:
         self._flows[pump] = microlitres_a_minute / 60_000
