@@ -7,10 +7,9 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from ..core.errors import DeviceError, LimitError
+from ..core.errors import DeviceError
 from ..core.frames import FrameInfo, Slots
 from ..core.parameters import Setting
-from ..core.units import magnitude
 from ..families.camera import Camera
 from .bench import Attached
 from .model import View
@@ -43,9 +42,7 @@ class SimulatedCamera(Attached, Camera):
     ) -> None:
         super().__init__()
         self.shape, self.dtype, self.full_scale = shape, np.dtype(np.uint16), FULL_SCALE
-        self.pixel_size = magnitude(pixel_size[0], "um"), magnitude(pixel_size[1], "um")
-        if min(self.pixel_size) <= 0:
-            raise LimitError(f"a pixel cannot measure {' by '.join(pixel_size)}")
+        self._measure_pixels(pixel_size)
         self.exposure = Setting(write=self._set_exposure, unit="ms", limits=(0.01, 200))
         self.frame_rate = Setting(write=self._set_frame_rate, unit="Hz", limits=(1, 100_000))
         self.exposure.value = self.exposure.check(exposure)
