@@ -121,7 +121,10 @@ def load_units() -> Any:
     """pint's registry. It takes half a second to load, so a session asks before anything is on."""
     import pint
 
-    return pint.UnitRegistry()  # pyright: ignore[reportUnknownVariableType]
+    registry: Any = pint.UnitRegistry()
+    registry.define("frame = 1")
+    registry.define("fps = frame / second")
+    return registry
 
 
 @lru_cache(maxsize=1024)

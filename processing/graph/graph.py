@@ -71,7 +71,9 @@ class Graph:
                 uploaded, earlier = self._arrived, self._copies
                 self._copies = []
                 for frames in _runs(batch.memory, batch.slots[start : start + self.chunk]):
-                    frames = np.ascontiguousarray(frames, self._source.dtype)
+                    if frames.dtype != self._source.dtype:
+                        with np.errstate(over="ignore"):  # Kernels take infinite pixels as dead.
+                            frames = frames.astype(self._source.dtype)
                     stream = self._streams[self._source]
                     self._copies += stream.write(self._transfers, self._arrived, frames)
                     self._arrived += len(frames)

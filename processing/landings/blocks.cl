@@ -37,8 +37,8 @@ STAGE {
         const int8 x = 8 * i + LANE;
         const float8 mean = pairs(sum[0], sum[1]) / (4 * BLOCK);
         const float8 variance = pairs(squares[0], squares[1]) / (32 * (BLOCK - 1));
-        // The first and last rows may be a status line.
-        const int8 seen = x < (y > 0 && y < grid.y - 1) * (width / 2) & mean > 0.0f;
+        // The first and last rows may be a status line. Where it is all but dark, nothing shows.
+        const int8 seen = x < (y > 0 && y < grid.y - 1) * (width / 2) & mean > 0.03f;
         STORE(seen ? mean : ZERO, means + y * WIDTH(out) + 8 * i);
         STORE(seen ? MAX(variance, (float8)least) : BLIND, variances + y * WIDTH(out) + 8 * i);
     }

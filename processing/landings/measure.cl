@@ -50,7 +50,7 @@ STAGE {
         for (int t = 0; t < count; t++) sums[t + 1] = sums[t] + way * (trace[t] - trace[0]);
     }
     SYNC;
-    float noise = 1e-5f * trace[0];  // Rounding, for movies that have no other.
+    float noise = 0.0f;
     for (int t = 1; t < count; t++) noise += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
 
     const int latest = final ? MIN(before + 3 * BLOCK, count - 1) : count - 1;

@@ -8,12 +8,14 @@ STAGE {
         for (int y = MAX(j * TILE, 1); y < MIN(j * TILE + TILE, HEIGHT(change) - 1); y++) {
             global const float *here = planes + y * WIDTH(change) + 8 * i;
             nuisances(pattern, &steepness, here + PLANE(change), WIDTH(change), PLANE(change));
-            // Clipped for the drift, or a strong landing on an edge would pass for it.
-            const float8 u = LOAD(here), clipped = CLAMP(u, -5.0f * ONE, 5.0f * ONE);
+            // Bins that changed much count less. Otherwise a strong landing would pass for a drift,
+            // or, where the image is flat, for a gain.
+            const float8 u = LOAD(here), trust = 1.0f / MAX(u * u * (1.0f / 16.0f), ONE);
             UNROLL for (int r = 0; r < 4; r++) {
+                const float8 trusted = trust * trust * pattern[r];
                 UNROLL for (int c = 0; c <= r; c++)
-                    sums[r * (r + 1) / 2 + c] += pattern[r] * pattern[c];
-                sums[10 + r] += pattern[r] * (r < 2 ? u : clipped);
+                    sums[r * (r + 1) / 2 + c] += trusted * pattern[c];
+                sums[10 + r] += trusted * u;
             }
             sums[14] += pattern[0] > 0.0f ? ONE : ZERO;
         }

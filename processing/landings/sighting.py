@@ -12,6 +12,8 @@ HEAD, SPAN, PATCH = 12, 2 * WINDOW * BLOCK, 25
 """A record of measure.cl is HEAD numbers, a trace of up to SPAN frames, and a square patch."""
 RINGS = 48
 """How far a particle's rings reach, in pixels."""
+_RING_SHARE, _LOBE_SHARE = 0.3, 0.7  # Of the core's strength, with room for noise.
+_LOBE_SIGMAS, _TWIN_SIGMAS, _BLEND_SIGMAS = 6, 4, 1.8
 
 
 class Sighting:
@@ -49,21 +51,18 @@ class Sighting:
         )
 
     def belongs_to(self, core: "Sighting") -> bool:
-        """Whether it is a lobe or ring of that spot: weaker, close by, and of the same moment."""
-        if abs(self.onset - core.onset) > self.slack or abs(self.score) >= abs(core.score):
-            return False
-        share = max(abs(self.contrast / core.contrast), abs(self.score / core.score))
-        reach = RINGS if share < 0.3 else core.sigma * (6 if share < 0.7 else 1.8)
-        return math.hypot(self.x - core.x, self.y - core.y) < reach
+        """Whether it is a lobe or ring of that spot: weaker, close by, and of the same moment.
 
-    def is_stirred_by(self, other: "Sighting") -> bool:
-        """Whether that one is an unsteady spot of the other sign, close by and about as strong.
-
-        Something that moves leaves those behind. A crowd of landings does not.
+        The stronger it is, the likelier a particle of its own, so the closer it must be.
         """
-        return (
-            not (other.final and other.stays)
-            and other.contrast / self.contrast < -0.5
-            and other.score / self.score < -0.5
-            and math.hypot(self.x - other.x, self.y - other.y) < RINGS / 3
-        )
+        apart = abs(self.onset - core.onset)
+        if apart > self.slack or abs(self.score) >= abs(core.score):
+            return False
+        share = math.sqrt(abs(self.contrast / core.contrast * self.score / core.score))
+        if share < _RING_SHARE:
+            reach = RINGS
+        elif share < _LOBE_SHARE:
+            reach = _LOBE_SIGMAS * core.sigma
+        else:
+            reach = (_TWIN_SIGMAS if apart <= 1 else _BLEND_SIGMAS) * core.sigma
+        return math.hypot(self.x - core.x, self.y - core.y) < reach

@@ -78,9 +78,12 @@ class Timeline:
 
     def finish_step(self, step: int, area: float) -> None:
         """Notes the pixels that the step could see, and settles the block that is due."""
-        self._blocks[step - WINDOW + 1].area = area
+        boundary = self._blocks[step - WINDOW + 1]
+        boundary.area = area
+        if not (area or boundary.cause):
+            boundary.cause, boundary.known_at = "blindness", step
         if (block := self._blocks.get(step - DELAY)) and block.infos:
-            self._settle(block, block.cause or ("" if block.area else "blindness"))
+            self._settle(block)
         self._blocks.pop(step - DELAY - 2 * WINDOW, None)
 
     def close(self) -> None:
@@ -88,7 +91,8 @@ class Timeline:
             self.intervals.append(self._open)
             self._open = None
 
-    def _settle(self, block: _Block, cause: str) -> None:
+    def _settle(self, block: _Block) -> None:
+        cause = block.cause
         if self._open and self._open.cause != cause:
             self.close()
         last = block.infos[-1]

@@ -86,14 +86,14 @@ class Tracker:
                 same.sort(key=lambda track: abs(track.best.onset - new.onset))
             if same[0].due >= step and new.outranks(same[0].best):
                 same[0].best = new
-        else:
+        elif new.stays:
             cell = cells[int(x // _CELL), int(y // _CELL)]
             track = _Track(new, max(new.onset // BLOCK + DELAY, step), cell, near)
             cell.append(track)
             self._due[track.due].append(track)
             for other in near:
                 other.neighbours.append(track)
-            if new.stays and not (near and any(new.belongs_to(other.best) for other in near)):
+            if not (near and any(new.belongs_to(other.best) for other in near)):
                 self._announce(track)
                 self._withdraw_if_spoiled(track, step)
 
@@ -105,8 +105,6 @@ class Tracker:
             self._withdraw(track, "did not stay")
         elif others and any(other.best.stays and best.belongs_to(other.best) for other in others):
             self._withdraw(track, "part of another")
-        elif others and any(best.is_stirred_by(other.best) for other in others):
-            self._withdraw(track, "movement nearby")
         elif best.score * self._sign < 0:
             self._opposite += 1
             self.check_polarity(12)

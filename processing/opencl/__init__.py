@@ -1,6 +1,7 @@
 """The OpenCL runtime: which device is used, its compiled programs, and fast uploads."""
 
+from .choice import devices
 from .pinning import Pinned
 from .runtime import Runtime, runtime
 
-__all__ = ["Pinned", "Runtime", "runtime"]
+__all__ = ["Pinned", "Runtime", "devices", "runtime"]

@@ -26,6 +26,11 @@ def describe(device: cl.Device) -> str:
     return f"{device.name.strip()} ({kind}, {version or device.platform.name})"
 
 
+def devices() -> list[str]:
+    """Describes every device that is installed, working or not."""
+    return [describe(device) for device in _listed().values()]
+
+
 def choose(wanted: str = "") -> cl.Device:
     """The best working device whose description holds `wanted`."""
     listed = _listed()

@@ -23,7 +23,7 @@ class Steadiness(NamedTuple):
     significance: NDArray[np.float64]
     """That move, in standard deviations of what pixel noise would give."""
     unrest: NDArray[np.float64]
-    """The logarithm of the typical squared change of a pixel, brightness aside."""
+    """The typical squared change of a bin, brightness aside. Zero if none changed at all."""
 
 
 def brightness(bins: Stage, columns: int, black: float = 0) -> Stage:
@@ -47,7 +47,7 @@ def steadiness(motions: NDArray[np.float32]) -> Steadiness:
         level=sums[:, 7],
         shift=2 * np.hypot(*(along / true_texture).T),
         significance=np.hypot(*(along / np.sqrt(texture)).T),
-        unrest=sums[:, 4] / count,
+        unrest=np.exp(sums[:, 4] / count) * (sums[:, 6] > 0),
     )
 
 

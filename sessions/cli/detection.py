@@ -85,7 +85,8 @@ def find_landings(
                 tallies.append(detector.finish().tally)
         if not any(tally.valid_frames for tally in tallies):
             causes = ", ".join(dict.fromkeys(interval.cause for interval in intervals))
-            raise StrettoError(f"No frame of {path} is fit for counting. The causes: {causes}.")
+            hint = " Pixels must be brightness, with no background subtracted." * ("dark" in causes)
+            raise StrettoError(f"No frame of {path} is fit for counting ({causes}).{hint}")
 
     with contextlib.ExitStack() as stack:
         if is_run(path):
@@ -101,8 +102,8 @@ def find_landings(
 def _check_output(out: Path) -> None:
     if out.name == "detections.csv" and is_run(out.parent):
         raise StrettoError(f"{out} belongs to a run, which is never overwritten. Change --out.")
-    if out.is_file() and out.suffix.lower() != ".csv":
-        raise StrettoError(f"{out} exists and is no CSV file, so it is left alone. Change --out.")
+    if out.suffix.lower() != ".csv":  # So that a slip of the hand cannot replace a recording.
+        raise StrettoError(f"--out must name a .csv file, not {out}.")
 
 
 def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:

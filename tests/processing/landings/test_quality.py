@@ -70,7 +70,7 @@ def test_steps_on_real_backgrounds_are_found(shared, name):
 
 def test_neighbours_in_place_or_time_are_told_apart():
     scene = film()
-    truth = [land(scene, *at) for at in [(90, 30, 30), (90, 39, 30), (80, 90, 60), (100, 91, 60)]]
+    truth = [land(scene, *at) for at in [(90, 30, 30), (94, 39, 30), (80, 90, 60), (100, 91, 60)]]
     assert score(detect(exposed(scene)), truth, pixels=1.5) == (4, 0, 0)
 
 

@@ -22,8 +22,9 @@ def scene():
 
 
 def analyse(frames, infos=INFOS, sizes=(400,), **settings):
-    if frames.dtype != np.uint16:
-        frames = np.random.default_rng(8).poisson(frames).astype(np.uint16)
+    if (frames % 1).any():  # Not exposed yet.
+        frames = np.random.default_rng(8).poisson(frames)
+    frames = frames.astype(np.uint16)
     edges = itertools.accumulate(itertools.cycle(sizes), initial=0)
     ends = itertools.takewhile(lambda pair: pair[0] < len(infos), itertools.pairwise(edges))
     batches = (Batch(frames, [i.number for i in infos[a:b]], infos[a:b]) for a, b in ends)
@@ -58,6 +59,12 @@ def shutter(frames):
     return INFOS
 
 
+def freeze(frames):
+    frames[:] = np.random.default_rng(8).poisson(frames)
+    frames[200:230] = frames[199]
+    return INFOS
+
+
 def lamp(frames):
     frames[200:] *= 0.5
     return INFOS
@@ -71,6 +78,7 @@ def lamp(frames):
         (exposure, "change of exposure"),
         (power, "change of laser.power"),
         (shutter, "darkness"),
+        (freeze, "frozen image"),
         (lamp, "change of light"),
     ],
 )
@@ -118,7 +126,7 @@ def test_overexposed_pixels_are_no_valid_area():
     assert tally.valid_area_px == pytest.approx(64 * 72, rel=0.01)
 
 
-@pytest.mark.parametrize(("level", "cause"), [(0, "darkness"), (4095, "blindness")])
+@pytest.mark.parametrize(("level", "cause"), [(0, "darkness"), (2000, "frozen image")])
 def test_dark_or_blind_time_is_never_valid(level, cause):
     landings, intervals, tally, _ = analyse(np.full((400, 64, 96), level, np.uint16))
     assert (landings, tally.valid_frames) == ([], 0)

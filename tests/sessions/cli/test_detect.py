@@ -84,5 +84,5 @@ def test_bad_input_gives_one_message_and_no_file(folder, arguments, message):
 
 def test_a_recording_is_never_taken_for_the_output(folder):
     size = (folder / "movie.tif").stat().st_size
-    assert "left alone" in stretto(folder, "detect", "movie.tif", "--out", "movie.tif").stderr
+    assert "name a .csv file" in stretto(folder, "detect", "movie.tif", "--out", "movie.tif").stderr
     assert (folder / "movie.tif").stat().st_size == size
