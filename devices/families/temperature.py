@@ -24,7 +24,7 @@ class TemperatureController(Device):
     def __init__(self) -> None:
         super().__init__("regulating")
 
-    @command(timeout=math.inf, passive=True)
+    @command(timeout=math.inf)
     async def wait_until_stable(
         self,
         within: Amount = "0.1 K",
