@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from .errors import UnitError
 
 # Only products of names with small powers reach pint, which would work out 9**9**9.
-_TERM = r"(?:°?[^\W\d]+|%)(?:(?:\^|\*\*) ?-?\d)?"
+_TERM = r"(?:°?[^\W\d]+|%|°)(?:(?:\^|\*\*) ?-?\d)?"
 _UNIT = re.compile(rf"(?:(?:1? ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(.{0,60})")
 _APART = "delta_degC"  # pint's kelvin for differences: no offset applies to it

@@ -28,7 +28,7 @@ _UNITS = ("nm", "um", "mm", "deg", "rad", "mrad", "urad")
 def measure(amount: str) -> tuple[float, str]:
     """The number and unit of a length or an angle, without the wait for pint."""
     given = quantity(amount)
-    unit = re.sub("^[µμ]", "u", given.unit)
+    unit = re.sub("^[µμ]", "u", given.unit).replace("°", "deg")
     if unit not in _UNITS or not math.isfinite(given.magnitude):
         raise UnitError(f"{amount!r} must be a length or an angle, in {', '.join(_UNITS)}")
     return given.magnitude, unit

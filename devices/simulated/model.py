@@ -127,7 +127,8 @@ class View:
         self._chance = np.random.default_rng(model.seed)
         self._due = self._chance.exponential()
         self._volume = 0.0
-        self._drawn = -math.inf
+        self._drawn, self._reflected = -math.inf, 1.0
+        self._ended: object = None  # the stages' moves, once the scene shows where they ended
 
     def skip_to(self, time: float) -> None:
         """Leaves out the landings up to `time`."""
@@ -157,12 +158,16 @@ class View:
 
     def _follow_stages(self, time: float) -> float:
         """Focuses the scene and sets its spots' contrast. Returns the factor on its brightness."""
-        model, moving = self._model, False
+        model, travels, moving = self._model, self._model.travels, False
+        if travels is self._ended:
+            return self._reflected
         short = {"focus": model.focus, "angle": model.resonance}
-        for (axis, _), travel in model.travels.items():
+        for (axis, _), travel in travels.items():
             short[axis] -= travel.carriage(time)
             moving |= travel.motor(time) != travel.end
         if not moving or time > self._drawn + REDRAW:
             self._drawn = time
             self._scene.adjust(abs(short["focus"]) / optics.DEPTH, optics.contrast(short["angle"]))
-        return optics.brightness(short["angle"])
+        self._ended = None if moving else travels
+        self._reflected = optics.brightness(short["angle"])
+        return self._reflected

@@ -258,6 +258,13 @@ def test_a_microstep_must_be_a_length_or_an_angle(microstep):
         Zaber("COM1", microstep)
 
 
+async def test_a_rotary_stage_takes_degrees_as_they_are_printed(autojump_clock):
+    async with zaber(microstep="0.001°") as (stage, fake):
+        assert await stage.move_by("1°") == "3 deg"
+        await stage.position.set("2.5 °")
+        assert fake.axis.position == 2500
+
+
 def test_the_motion_drivers_are_built_without_slow_imports():
     code = (
         "import sys; from stretto.devices.drivers import sc10, smc100, zaber;"

@@ -121,8 +121,8 @@ async def test_an_injected_fault_lasts_until_it_is_taken_away(fault, message, au
     bench, laser = SimulatedBench(), SimulatedLaser()
     async with open_rack({"bench": bench, "laser": laser}):
         await bench.inject("laser", fault)
-        with pytest.raises(DeviceError, match=f"laser.on: .*{message}"):
-            await laser.on()
+        with pytest.raises(DeviceError, match=f"laser.power: .*{message}"):
+            await laser.power.set("5 mW")
         await bench.inject("laser", "none")
         await laser.on()
         assert laser.state.value == "on"
