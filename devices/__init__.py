@@ -1,7 +1,15 @@
 """Talking to instruments."""
 
 from .core.device import Description, Device, Member, command, stream
-from .core.errors import DeviceError, LimitError, StateError, StrettoError, UnitError, UnsafeError
+from .core.errors import (
+    DeviceError,
+    InterlockError,
+    LimitError,
+    StateError,
+    StrettoError,
+    UnitError,
+    UnsafeError,
+)
 from .core.events import Event, Events, plain
 from .core.frames import FrameInfo, Slots
 from .core.gate import Call, Caller, Gate, caller
@@ -28,6 +36,7 @@ __all__ = [
     "Events",
     "FrameInfo",
     "Gate",
+    "InterlockError",
     "Laser",
     "LimitError",
     "Member",

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterable, Awaitable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
+import trio
+
 from ..control.protocols import Awaits, PendingStream
 from ..devices import (
     Amount,
@@ -14,14 +16,18 @@ from ..devices import (
     Pump,
     Quantity,
     Receipt,
+    Shutter,
+    Stage,
     StrettoError,
     TemperatureController,
+    Valve,
 )
 from .spelling import suggest
 
 if TYPE_CHECKING:
     from ..control.experiments import Counter
     from ..control.feedback import ExposureLoop
+    from ..control.safety import Safety
 
 
 class Link(Protocol):
@@ -84,6 +90,10 @@ class Rig(_Fixed):
     laser: Laser
     pump: Pump
     bath: TemperatureController
+    stage: Stage
+    shutter: Shutter
+    valve: Valve
+    safety: "Safety"
     exposure: "ExposureLoop"
     counter: "Counter"
 
@@ -111,8 +121,14 @@ def _member(device: str, name: str, member: Member, link: Link, awaits: Awaits) 
     def set(amount: Amount) -> Awaitable[Receipt]:
         return awaits.call(set_path, link.call, device, name, "set", (amount,), {})
 
+    async def stop(*call: Any) -> Any:
+        with trio.CancelScope(shield=True):  # so that it works in the `finally` of a cancelled task
+            return await link.call(*call)
+
     def command(*args: Any, **kwargs: Any) -> Awaitable[Any]:
-        return awaits.call(path, link.call, device, name, "command", args, kwargs)
+        return awaits.call(
+            path, stop if member.stops else link.call, device, name, "command", args, kwargs
+        )
 
     def stream(*args: Any, **kwargs: Any) -> PendingStream:
         return awaits.stream(path, link.stream, device, name, args, kwargs)

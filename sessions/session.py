@@ -16,10 +16,12 @@ from ..acquisition.ring import Ring
 from ..acquisition.runs import RunWriter, refuse_existing
 from ..control.experiments import Counter
 from ..control.protocols import Awaits, Ending, Job
+from ..control.safety import Safety
 from ..devices import (
     Camera,
     Description,
     DeviceError,
+    InterlockError,
     Rack,
     StrettoError,
     UnsafeError,
@@ -28,6 +30,8 @@ from ..devices import (
     plain,
     ungrouped,
 )
+from .guardian.ward import Guardian
+from .interlocks import rehearse
 from .proxy import Rig
 from .questions import ask_here, show
 from .rig_file import RigFile
@@ -37,10 +41,16 @@ class Session:
     """Owns every task and thread of one job on one rig."""
 
     rack: Rack
+    safety: Safety
 
     def __init__(
-        self, rig_file: RigFile, job: Job, ask: Callable[[str], Awaitable[str]] = ask_here
+        self,
+        rig_file: RigFile,
+        job: Job,
+        guardian: Guardian,
+        ask: Callable[[str], Awaitable[str]] = ask_here,
     ) -> None:
+        self._guardian = guardian
         self._ask = ask
         self.run: RunWriter | None = None
         self.summary = ""
@@ -62,8 +72,13 @@ class Session:
         await trio.to_thread.run_sync(load_units)
         with ExitStack() as stack, ungrouped():
             try:
-                async with open_rack(file.instruments) as self.rack:
+                async with (
+                    self._guardian.attending(lambda why: job.stop(Ending("failed", why))),
+                    open_rack(file.instruments) as self.rack,
+                ):
                     file.apply_limits()
+                    interlocks = await rehearse(file.interlocks, self.describe())
+                    await self._guardian.arm(self.rack.events.now())
                     rings: dict[Camera, Ring] = {}
                     for camera in file.instruments.values():
                         if isinstance(camera, Camera):
@@ -71,9 +86,10 @@ class Session:
                             camera.slots = rings[camera] = stack.enter_context(ring)
                     run = await self._start_run(out, protocol)
                     stack.enter_context(self.rack.events.listening(run.event))
-                    self.rack.gate.sync = lambda: trio.to_thread.run_sync(
-                        run.sync, abandon_on_cancel=True
-                    )
+                    await self._guardian.record_in(run.path)
+                    self.rack.gate.sync = partial(self._sync, run)
+                    self.safety = Safety(self.rack, job, interlocks)
+                    await self.rack.add({"safety": self.safety})
                     for control, camera in file.controls.values():
                         if isinstance(control, Counter):
                             control.attach(camera, rings[camera], run)
@@ -94,6 +110,12 @@ class Session:
                 raise
             finally:
                 await self._close_run(ending or job.ending or Ending("completed"))
+
+    async def _sync(self, run: RunWriter) -> None:
+        """Comes before a command that must be taken back, should this process not live to do it."""
+        owed = [(d.name, undo) for d, undo in self._job.undo if not d.has_safe_state()]
+        await self._guardian.owe(owed)
+        await trio.to_thread.run_sync(run.sync, abandon_on_cancel=True)
 
     def _call_on_the_person(self) -> None:
         self.rack.gate.ask = self._ask
@@ -145,17 +167,19 @@ async def open_rig(
     """Opens a rig, by default the simulated one, inside the caller's own trio loop.
 
     However the block ends, the rig is made safe and the run in `out` is closed. A device's fault
-    cancels the block and raises DeviceError. Code that blocks the loop holds up the rig.
+    cancels the block and raises DeviceError, and a trip InterlockError. Code that blocks the loop
+    holds up the rig; after 10 s of that, the guardian of real instruments ends the program.
     """
     job = Job()
-    session = Session(RigFile(rig_file), job)
     awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))
-    with ungrouped():
+    with Guardian() as guardian, ungrouped():
+        session = Session(RigFile(rig_file, guardian.start), job, guardian)
         async with session.open(out):
-            with awaits.watching(), job.cancel_scope():
-                yield Rig(session.describe(), job, awaits)
+            if not job.ending:  # as by an output that was found on against its interlock
+                with awaits.watching(), job.cancel_scope():
+                    yield Rig(session.describe(), job, awaits)
     if job.ending and job.ending.outcome == "failed":
-        raise DeviceError(job.ending.message)
+        raise (InterlockError if session.safety.trips.value else DeviceError)(job.ending.message)
 
 
 def _fresh_folder() -> Path:

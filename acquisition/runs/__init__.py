@@ -5,7 +5,7 @@ from .detections import write_landings
 from .frames import Frames
 from .journal import is_run
 from .recorder import CountingWriter
-from .recovery import open_run
+from .recovery import open_run, record_crash
 from .run import Run
 from .summary import Summary, summarise
 from .writer import RunWriter, refuse_existing
@@ -19,6 +19,7 @@ __all__ = [
     "Summary",
     "is_run",
     "open_run",
+    "record_crash",
     "refuse_existing",
     "summarise",
     "write_landings",

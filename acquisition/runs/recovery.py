@@ -29,6 +29,21 @@ def conclude(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> 
         raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
 
 
+def record_crash(
+    path: str | os.PathLike[str], message: str, events: Sequence[tuple[float, str, str, object]]
+) -> None:
+    """Adds what was done after the writer's death, as time, kind, source and data."""
+    run = Run(Path(path))
+    try:
+        with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
+            (first,) = journal.execute("SELECT ifnull(max(number) + 1, 0) FROM events").fetchone()
+            rows = [(n, *event[:3], to_json(event[3])) for n, event in enumerate(events, first)]
+            insert(journal, "INSERT INTO events VALUES {}", rows)
+    except sqlite3.Error as error:
+        raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
+    conclude(run, {"outcome": "crashed", "message": message})
+
+
 def finish(run: Run) -> None:
     """Writes the CSV and the picture of a run that has concluded. It can be done twice."""
     run.export(run.path / DETECTIONS)

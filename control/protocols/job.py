@@ -10,7 +10,6 @@ import trio
 from ...devices import Call, Caller, Device, Event, Rack, StateError, StrettoError, caller
 
 Outcome = Literal["completed", "failed", "interrupted"]
-UNDO_TIMEOUT = 3.0
 
 
 class Ending(NamedTuple):
@@ -34,7 +33,8 @@ class Job(Caller):
         self.ending: Ending | None = None
         self.stopped = trio.Event()
         self._scopes: set[trio.CancelScope] = set()
-        self._undo: list[tuple[Device, str]] = []
+        self.undo: list[tuple[Device, str]] = []
+        """The commands that take back what the job has done, oldest first."""
         self._devices: Mapping[str, Device] = {}
         self._offers: dict[tuple[str, str, str], Callable[..., Any]] = {}
 
@@ -57,8 +57,8 @@ class Job(Caller):
                 self._scopes.discard(scope)
 
     def will_need(self, device: Device, undo: str) -> None:
-        if (device, undo) not in self._undo:
-            self._undo.append((device, undo))
+        if (device, undo) not in self.undo:
+            self.undo.append((device, undo))
 
     async def call(
         self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
@@ -113,18 +113,10 @@ class Job(Caller):
             await self.stopped.wait()
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(rack.make_safe)
-                self._undo.reverse()
-                for device, undo in sorted(self._undo, key=lambda undo: undo[0].safe_order):
-                    failure = f"{device.name}.{undo}: no answer within {UNDO_TIMEOUT:g} s"
-                    with trio.move_on_after(UNDO_TIMEOUT):
-                        try:
-                            await getattr(device, undo)()
-                            continue
-                        except StrettoError as error:
-                            failure = str(error)
-                    # A safe state of the device's own is tried again, and speaks for itself.
-                    if type(device).make_safe is Device.make_safe:
-                        rack.not_undone[device.name] = failure
+                latest_first = self.undo[::-1]
+                for device, undo in sorted(latest_first, key=lambda undo: undo[0].safe_order):
+                    if not device.by_hand:  # a person is asked once, by the safe state
+                        await rack.take_back(device, undo)
 
     def _offer(self, device: str, member: str, verb: str) -> Callable[..., Any]:
         """Finds a call. Only what a device describes can be reached."""

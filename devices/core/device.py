@@ -25,6 +25,7 @@ class Member(msgspec.Struct, frozen=True):
     unit: str | None = None
     limits: tuple[float, float] | None = None
     help: str = ""
+    stops: bool = False
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -45,6 +46,10 @@ class Device:
     """A person works it. Its calls have no deadline, and only they can make it safe."""
     identity = ""
     """The instrument's model and serial number, once it is connected."""
+    guarded: ClassVar[bool] = True
+    """False where all that it does ends with the rig's process, so that it needs no guardian."""
+    resting: ClassVar[Collection[str]] = ("off", "shut", "stopped", "idle", "ready", "unhomed")
+    """In any other state it counts as running, which an interlock would trip."""
     name: str
     gate: Gate
     events: Events
@@ -74,6 +79,19 @@ class Device:
     async def close(self) -> None:
         """Lets go of the instrument, after `run` has been cancelled."""
 
+    @classmethod
+    def has_safe_state(cls) -> bool:
+        return cls.make_safe is not Device.make_safe
+
+    @classmethod
+    def undos(cls) -> set[str]:
+        """The commands that take another back."""
+        return {method.rules.undo for _, method in cls._offers() if method.rules.undo}
+
+    @classmethod
+    def _offers(cls) -> list[tuple[str, Any]]:
+        return inspect.getmembers(cls, lambda member: hasattr(member, "member_kind"))
+
     def enter(self, state: str) -> None:
         """Moves to a state. A fault lasts for the session."""
         if self.state.value != "fault":
@@ -101,8 +119,9 @@ class Device:
             else Member("reading", parameter.unit)
             for name, parameter in self.parameters().items()
         }
-        for name, method in inspect.getmembers(type(self), lambda m: hasattr(m, "member_kind")):
-            members[name] = Member(method.member_kind, help=inspect.getdoc(method) or "")
+        for name, method in self._offers():
+            help = inspect.getdoc(method) or ""
+            members[name] = Member(method.member_kind, help=help, stops=method.rules.stops)
         driver = f"{type(self).__module__}:{type(self).__qualname__}"
         return Description(self.family, driver, members)
 
@@ -113,28 +132,31 @@ def command(
     undo: str | None = None,
     stops: bool = False,
     timeout: float = 10.0,
+    passive: bool = False,
 ) -> Callable[[Command], Command]:
     """Offers an async method to protocols, through the gate. `Rules` explains the arguments."""
 
     def offer(method: Command) -> Command:
-        admit = _admission(method, Rules(states, undo, stops, timeout))
+        admit = _admission(method, rules := Rules(states, undo, stops, timeout, passive))
 
         @functools.wraps(method)
         async def gated(device: Device, *args: Any, **kwargs: Any) -> Any:
             call = await admit(device, args, kwargs)
             return await device.gate.drive(call, lambda: method(device, *args, **kwargs))
 
-        gated.__dict__["member_kind"] = "command"
+        vars(gated).update(member_kind="command", rules=rules)
         return cast(Command, gated)
 
     return offer
 
 
-def stream(*, states: Collection[str] | None = None) -> Callable[[Stream], Stream]:
+def stream(
+    *, states: Collection[str] | None = None, passive: bool = False
+) -> Callable[[Stream], Stream]:
     """Offers an async context manager that yields an async iterable, for `async with`."""
 
     def offer(method: Stream) -> Stream:
-        admit = _admission(method, Rules(states, timeout=math.inf))
+        admit = _admission(method, rules := Rules(states, timeout=math.inf, passive=passive))
 
         @functools.wraps(method)
         @asynccontextmanager
@@ -143,7 +165,7 @@ def stream(*, states: Collection[str] | None = None) -> Callable[[Stream], Strea
             async with method(device, *args, **kwargs) as items:
                 yield items
 
-        gated.__dict__["member_kind"] = "stream"
+        vars(gated).update(member_kind="stream", rules=rules)
         return cast(Stream, gated)
 
     return offer

@@ -21,5 +21,20 @@ class DeviceError(StrettoError):
     """An instrument failed, or did not answer in time."""
 
 
+class InterlockError(DeviceError):
+    """An interlock or an emergency stop has refused a call, or has cut something short."""
+
+
 class UnsafeError(DeviceError):
     """A safe state could not be reached, so something may still be on."""
+
+    @classmethod
+    def about(cls, failures: dict[str, str]) -> "UnsafeError":
+        """A line for each device, from its name and what went wrong."""
+        return cls(
+            "\n".join(
+                f"{name.upper()} MAY STILL BE ON. It could not be made safe: {why.rstrip('.')}. "
+                "Switch it off by hand."
+                for name, why in failures.items()
+            )
+        )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .device import Device
 
 T = TypeVar("T")
+_NO_ANSWER = "no answer in time; check the instrument and its cable"
 
 
 class Caller:
@@ -41,9 +42,11 @@ class Rules:
     stops: bool = False
     """It leads to the safe state, so neither a fault nor a guard holds it up."""
     timeout: float = 10.0
+    passive: bool = False
+    """It starts nothing hazardous, so neither an interlock nor an emergency stop holds it up."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call:
     """A call at the gate, as guards see it."""
 
@@ -53,6 +56,9 @@ class Call:
     data: dict[str, Any]
     caller: Caller
     deadline: float
+    rules: Rules
+    cut_short: StrettoError | None = None
+    """Why it was cancelled after it had been admitted."""
 
 
 class Gate:
@@ -62,6 +68,9 @@ class Gate:
         self.events = Events()
         self.guards: list[Callable[[Call], None]] = []
         """Each refuses a call by raising a StrettoError."""
+        self.preparations: list[Callable[[Call], Awaitable[None]]] = []
+        """Each may ask instruments what a guard needs to know about a set or a command."""
+        self.under_way: dict[Call, trio.CancelScope] = {}
         self.sync: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         """Waits until the journal has all events so far on its disk."""
         self.ask: Callable[[str], Awaitable[str]] | None = None
@@ -78,24 +87,27 @@ class Gate:
         data: dict[str, Any],
     ) -> Call:
         """Returns once the call may be sent. If it raises, nothing was."""
-        call = Call(kind, device, name, data, caller.get(), math.inf)
+        call = Call(kind, device, name, data, caller.get(), math.inf, rules)
         self._calls += 1
+        stops = device.stops
         if not rules.stops:
             # A turn of the loop costs more than a call, so only a long series is made to yield.
             if self._calls % 16 == 0:
                 await trio.lowlevel.cancel_shielded_checkpoint()
+            if kind != "get":
+                for prepare in self.preparations:
+                    await prepare(call)
             await trio.lowlevel.checkpoint_if_cancelled()
         self._check(call, rules)
         if kind != "get":
             self.events.emit(kind, f"{device.name}.{name}", caller=call.caller.name, **data)
         if rules.undo:
             call.caller.will_need(device, rules.undo)
-            stops = device.stops
             await self.sync()
             await trio.lowlevel.checkpoint_if_cancelled()
+            self._check(call, rules)
             if device.stops != stops:
                 raise self.refusal(device, name, StateError("a stop came before it was sent"))
-            self._check(call, rules)
         device.stops += rules.stops
         call.deadline = math.inf if device.by_hand else trio.current_time() + rules.timeout
         return call
@@ -104,14 +116,25 @@ class Gate:
         """Runs an admitted call. Whatever goes wrong is journalled, and names the device."""
         source = f"{call.device.name}.{call.name}"
         try:
-            with trio.CancelScope(deadline=call.deadline):
+            with trio.CancelScope(deadline=call.deadline) as self.under_way[call]:
                 return await driver(*args)
-            raise DeviceError("no answer in time; check the instrument and its cable")
+            raise call.cut_short or DeviceError(_NO_ANSWER)
         except StrettoError as error:
             raise self.refusal(call.device, call.name, error, "failed") from None
         except Exception as error:
             self.events.emit("failed", source, error=repr(error))
             raise DeviceError(f"{source}: the driver raised {error!r}") from error
+        finally:
+            del self.under_way[call]
+
+    def cut_short(self, guard: Callable[[Call], None]) -> None:
+        """Cancels the calls under way that a guard would now refuse. They raise its error."""
+        for call, scope in self.under_way.items():
+            try:
+                guard(call)
+            except StrettoError as error:
+                call.cut_short = error
+                scope.cancel()
 
     def refusal(
         self, device: "Device", name: str, error: StrettoError, kind: str = "refused"

@@ -53,6 +53,13 @@ class Reading(Generic[T]):
         self.time = -math.inf
         """When that was, on the session's clock."""
         self._read = read
+        self._updated = -math.inf
+
+    @property
+    def age(self) -> float:
+        """Seconds since a measurement that `get` cannot ask for was last given to `update`."""
+        held = self._read or self.unit is None or isinstance(self, Setting)
+        return 0.0 if held else self.device.events.now() - self._updated
 
     async def get(self) -> T:
         """Asks the instrument."""
@@ -66,6 +73,8 @@ class Reading(Generic[T]):
 
     def update(self, value: Any) -> None:
         """Takes a new value from the device itself, and gives notice of a change."""
+        if self._read is None and hasattr(self, "device"):
+            self._updated = self.device.events.now()
         if value != self.value:
             self.value = value
             self._announce("change")

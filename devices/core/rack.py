@@ -30,23 +30,37 @@ class Rack:
         self.not_undone: dict[str, str] = {}
         """Why a command was not taken back, for each device that has no other safe state."""
         self._nursery = nursery
+        self._opened: list[Device] = []
 
-    async def add(self, devices: Mapping[str, Device]) -> None:
-        """Connects devices, all at once, and starts their background work."""
+    def adopt(self, devices: Mapping[str, Device]) -> None:
+        """Names devices, puts them behind the gate, and lets them find each other."""
         for name, device in devices.items():
             device.name, device.gate, device.events = name, self.gate, self.events
             _adopt_parameters(device)
         for device in devices.values():
             device.link({**self.devices, **devices})
+
+    async def connect(
+        self, device: Device, seconds: float = CONNECT_TIMEOUT, *, run: bool = True
+    ) -> str:
+        """Connects an adopted device and starts its background work, or says what went wrong."""
+        self._opened.append(device)  # even one that fails may have its port open
+        failure = await _attempt(device.connect, seconds)
+        _adopt_parameters(device)
+        if not failure:
+            self.devices[device.name] = device
+            if run:
+                self._nursery.start_soon(_watch, device)
+        return failure
+
+    async def add(self, devices: Mapping[str, Device]) -> None:
+        """Connects devices, all at once."""
+        self.adopt(devices)
         failures: list[str] = []
 
         async def connect(device: Device) -> None:
-            if failure := await _attempt(device.connect, CONNECT_TIMEOUT):
+            if failure := await self.connect(device):
                 failures.append(f"{device.name}: {failure}")
-            else:
-                _adopt_parameters(device)
-                self.devices[device.name] = device
-                self._nursery.start_soon(_watch, device)
 
         async with trio.open_nursery() as nursery:
             for device in devices.values():
@@ -62,14 +76,7 @@ class Rack:
 
         @trio.lowlevel.enable_ki_protection
         async def secure(device: Device, done: trio.Event) -> None:
-            device.stops += 1
-            seconds = HAND_TIMEOUT if device.by_hand else SAFE_TIMEOUT
-            if failure := await _attempt(device.make_safe, seconds):
-                self.unsafe[device.name] = failure
-                self.events.emit("unsafe", device.name, error=failure)
-            else:
-                self.unsafe.pop(device.name, None)
-                self.events.emit("safe", device.name)
+            await self.secure(device)
             done.set()
 
         ordered = sorted(self.devices.values(), key=lambda device: device.safe_order)
@@ -80,18 +87,45 @@ class Rack:
                     for device, done in pending.items():
                         nursery.start_soon(secure, device, done)
                     with trio.move_on_after(HEAD_START):
-                        for done in pending.values():
-                            await done.wait()
+                        for device, done in pending.items():
+                            if not device.by_hand:
+                                await done.wait()
+
+    @trio.lowlevel.enable_ki_protection
+    async def secure(self, device: Device) -> str:
+        """Applies one device's safe state, or says what went wrong."""
+        device.stops += 1
+        seconds = HAND_TIMEOUT if device.by_hand else SAFE_TIMEOUT
+        if failure := await _attempt(device.make_safe, seconds):
+            self.unsafe[device.name] = failure
+            self.events.emit("unsafe", device.name, error=failure)
+        else:
+            self.unsafe.pop(device.name, None)
+            self.events.emit("safe", device.name)
+        return failure
+
+    async def take_back(self, device: Device, undo: str) -> str:
+        """Sends a command that undoes another, or says what went wrong."""
+        failure = await _attempt(getattr(device, undo), SAFE_TIMEOUT)
+        if failure and not device.has_safe_state():  # which is tried too, and speaks for itself
+            self.not_undone[device.name] = failure
+        return failure
+
+    async def close(self) -> None:
+        """Ends the background work, and lets go of every instrument."""
+        self._nursery.cancel_scope.cancel()
+        with trio.move_on_after(SAFE_TIMEOUT):
+            while self._nursery.child_tasks:  # noqa: ASYNC110 (a nursery gives no notice)
+                await trio.sleep(0.001)
+        while self._opened:
+            device = self._opened.pop()
+            device.state.value = "closed"
+            if failure := await _attempt(device.close, SAFE_TIMEOUT):
+                self.events.emit("failed", f"{device.name}.close", error=failure)
 
     def check_safe(self) -> None:
         if unsafe := self.not_undone | self.unsafe:
-            raise UnsafeError(
-                "\n".join(
-                    f"{name.upper()} MAY STILL BE ON. It could not be made safe: {why}. "
-                    "Switch it off by hand."
-                    for name, why in unsafe.items()
-                )
-            )
+            raise UnsafeError.about(unsafe)
 
 
 @asynccontextmanager
@@ -106,14 +140,7 @@ async def open_rack(devices: Mapping[str, Device]) -> AsyncGenerator[Rack]:
             finally:
                 with trio.CancelScope(shield=True):
                     await rack.make_safe()
-                    rack._nursery.cancel_scope.cancel()  # pyright: ignore[reportPrivateUsage]
-                    with trio.move_on_after(SAFE_TIMEOUT):
-                        while outer.child_tasks:  # noqa: ASYNC110 (a nursery gives no notice)
-                            await trio.sleep(0.001)
-                    for device in reversed(rack.devices.values()):
-                        device.state.value = "closed"
-                        if failure := await _attempt(device.close, SAFE_TIMEOUT):
-                            rack.events.emit("failed", f"{device.name}.close", error=failure)
+                    await rack.close()
                 rack.check_safe()
 
 

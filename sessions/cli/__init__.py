@@ -6,6 +6,7 @@ answer a signal and give an exit status whatever the protocol is doing:
     launch.py (signals, summary, exit status)
       ├── runner.py (the protocol, live progress) ◀── socket ──┐
       └── host.py   (devices, ring, loops, journal) ◀──────────┘
+            └── the guardian, where there are real instruments
 """
 
 from .exits import exit_with

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from io import TextIOWrapper
 from typing import NoReturn, TextIO, cast
 
-from .system import Signalled, raise_on_signals, silence
+from ..system import Signalled, raise_on_signals, silence
 
 FAILED = 1
 UNSAFE = 3

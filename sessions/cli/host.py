@@ -13,18 +13,27 @@ import trio
 
 from ...control.protocols import Ending, Job
 from ...devices import StrettoError, UnsafeError, load_units, ungrouped
+from ..guardian.ward import Guardian
 from ..link import Channel, Server
 from ..questions import ask_through
 from ..rig_file import RigFile
 from ..session import Session
+from ..system import (
+    STOP_SIGNALS,
+    on_signals,
+    outlive_the_terminal,
+    read_lifeline,
+    signal_name,
+    socket_address,
+)
 from .launch import PROTOCOL_GONE, Report
-from .system import STOP_SIGNALS, on_signals, read_lifeline, signal_name, socket_address
 
 
 class Host:
     """Serves one protocol, and stops for a signal or for the death of either other process."""
 
-    def __init__(self, channel: Channel, folder: str) -> None:
+    def __init__(self, channel: Channel, folder: str, guardian: Guardian) -> None:
+        self._guardian = guardian
         self._ask = partial(ask_through, folder)
         self.report = Report(
             outcome="", message="", signal=0, unsafe="", folder="", summary="", winding_up=False
@@ -57,7 +66,8 @@ class Host:
         self.report["winding_up"] = self._server.winding_up
 
     async def _serve(self, rig: str, out: str) -> None:
-        session = Session(file := RigFile(rig or None), self._job, self._ask)
+        file = RigFile(rig or None, self._guardian.start)
+        session = Session(file, self._job, self._guardian, self._ask)
         await trio.to_thread.run_sync(load_units, abandon_on_cancel=True)
         await self._server.begun.wait()
         if file.controls.keys() & self._server.protocol.pop("names"):
@@ -93,9 +103,13 @@ def _find_opencl() -> None:
     runtime()
 
 
-def main(folder: str, rig: str, out: str) -> None:
-    with Channel(socket_address(folder), bind=True) as channel:
-        host = Host(channel, folder)
+def main(folder: str, news: str, rig: str, out: str) -> None:
+    outlive_the_terminal()
+    with (
+        Guardian(int(news), folder) as guardian,
+        Channel(socket_address(folder), bind=True) as channel,
+    ):
+        host = Host(channel, folder, guardian)
         trio.run(host.run, rig, out)
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt

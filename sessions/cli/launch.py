@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+from ..guardian.backstop import Backstop
+from ..guardian.orders import Verdict
 from ..questions import answering
+from ..system import ignore_signals, on_signals, private_folder, signal_name, spawn
 from .exits import FAILED, UNSAFE, complain, say
-from .system import ignore_signals, on_signals, private_folder, signal_name, spawn
 
 PROTOCOL_GONE = 0
 """On the lifeline to the rig's process. Any other byte is the number of a signal."""
@@ -51,44 +53,51 @@ def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path |
 
     os.set_blocking(lifeline, False)
     on_signals(stop)
-    with private_folder() as folder, answering(folder, signals):
+    with private_folder() as folder, answering(folder, signals), Backstop() as backstop:
         # In a session of its own, the rig outlives the terminal and whatever ends this group.
         host = spawn(
-            "host",
-            *(folder, str(rig or ""), str(out or "")),
+            "cli.host",
+            *(folder, str(backstop.outlet), str(rig or ""), str(out or "")),
             stdin=lifeline_out,
+            pass_fds=[backstop.outlet],
             start_new_session=True,
         )
+        os.close(backstop.outlet)
         runner = spawn(
-            "runner",
+            "cli.runner",
             *(folder, str(lifeline), str(os.getpid()), "simulated" * (rig is None)),
             *(str(protocol), *options),
             pass_fds=[lifeline],
         )
         report_file = Path(folder, "report.json")
-        _watch(host, runner, signals, lambda: tell_rig(PROTOCOL_GONE))
+        _watch(host, runner, backstop, signals, lambda: tell_rig(PROTOCOL_GONE))
         report: Report | None = (
             json.loads(report_file.read_text()) if report_file.exists() else None
         )
         _see_off(runner, report, signals)
         ignore_signals()
-    if runner.returncode < 0 and sys.stdout.isatty():
-        say("\r\x1b[K", end="")  # a protocol that was killed leaves its progress line behind
-    return _conclude(report, host.returncode, runner.returncode)
+        if runner.returncode < 0 and sys.stdout.isatty():
+            say("\r\x1b[K", end="")  # a protocol that was killed leaves its progress line behind
+        if report is None:
+            return _conclude_death(backstop.verdict(), host.returncode)
+    return _conclude(report, runner.returncode)
 
 
 def _watch(
     host: subprocess.Popen[bytes],
     runner: subprocess.Popen[bytes],
+    backstop: Backstop,
     signals: list[int],
     gone: Callable[[], None],
 ) -> None:
     """Waits for the rig's process to end."""
-    relayed = False
+    relayed = told = False
     while host.poll() is None:
-        if runner.poll() is not None:
+        if backstop.overdue(_TICK):
+            host.kill()
+        if runner.poll() is not None and not told:
             gone()
-            host.wait()
+            told = True
         elif signals and not relayed:
             runner.send_signal(signals[0])  # it may have been sent to this process alone
             relayed = True
@@ -110,14 +119,14 @@ def _see_off(runner: subprocess.Popen[bytes], report: Report | None, signals: li
     runner.wait()
 
 
-def _conclude(report: Report | None, host: int, runner: int) -> int:
-    if report is None:
-        complain(
-            f"the rig's process {_fate(host)}. LASERS AND PUMPS MAY STILL BE ON. "
-            "Switch them off by hand.",
-            "DANGER",
-        )
-        return UNSAFE
+def _conclude_death(verdict: Verdict, host: int) -> int:
+    complain(f"the rig's process {_fate(host)}.")
+    if verdict["unsafe"] and not verdict["told"]:
+        complain(verdict["unsafe"], "DANGER")
+    return UNSAFE if verdict["unsafe"] else FAILED
+
+
+def _conclude(report: Report, runner: int) -> int:
     if report["folder"]:
         say(f"\n{report['summary']}\nThe run is in {report['folder']}")
     status = 0

@@ -11,10 +11,7 @@ from ...devices import plain, ungrouped
 from ..link import Channel, Client
 from ..protocol_file import ProtocolFile
 from ..proxy import Rig
-from .exits import exit_with, say
-from .options import parse_options
-from .progress import Progress
-from .system import (
+from ..system import (
     Signalled,
     die_with_parent,
     ignore_signals,
@@ -22,6 +19,9 @@ from .system import (
     relay_signals,
     socket_address,
 )
+from .exits import exit_with, say
+from .options import parse_options
+from .progress import Progress
 
 FAULT_GRACE = 0.25
 """Seconds for a device's fault to surface as an error, before the protocol is cancelled."""

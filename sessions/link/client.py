@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from ...control.protocols import Ending
-from ...devices import Description, StateError
+from ...devices import Description, InterlockError, StateError, StrettoError
 from .channel import Channel
 from .wire import to_error, to_value
 
@@ -120,18 +120,26 @@ class Client:
     ) -> AsyncGenerator[_Items]:
         await trio.lowlevel.checkpoint_if_cancelled()
         request, replies = self._request("open", (device, member, args, kwargs))
-        how = "cancel"
+        how, raised = "cancel", None
         try:
             await replies.take()
             how = "close"
             if not replies.over:
                 with trio.CancelScope() as replies.block:
                     yield _Items(self._channel, request, replies)
+        except Exception as error:
+            if ExceptionGroup("", [error]).split(StrettoError)[1]:
+                raise
+            raised = error  # it may only follow from the stream's own, whose news is on its way
         finally:
             replies.block = None
             await self._end(how, request, replies)
         if replies.queue and replies.queue[-1][0] == "error":
-            raise to_error(*replies.queue.pop()[1])
+            failure = to_error(*replies.queue.pop()[1])
+            if raised is None or isinstance(failure, InterlockError):
+                raise failure
+        if raised:
+            raise raised
 
     def _request(self, kind: str, body: object) -> tuple[int, _Replies]:
         request = next(self._numbers)

@@ -6,148 +6,16 @@ import signal
 import stat
 import subprocess
 import sys
-import tempfile
 import textwrap
 import time
 from pathlib import Path
 
 import pytest
-from stretto.acquisition.runs import open_run
 
 STRETTO = str(Path(sys.executable).with_name("stretto"))
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
-DRIVERS = """
-import contextlib, itertools, os, pathlib, trio
-from stretto.devices import *
-
-class Switch:
-    async def connect(self):
-        pathlib.Path("rig.pid").write_text(str(os.getpid()))
-        if pathlib.Path("never-connects").exists():
-            await trio.sleep_forever()
-
-    async def _switch(self, on):
-        if not on and pathlib.Path(f"{self.name}.stuck").exists():
-            raise DeviceError("stuck")
-        if not on and pathlib.Path("slow-to-stop").exists():
-            pathlib.Path("stopping").touch()
-            await trio.sleep(0.3)
-        if on:
-            pathlib.Path(f"{self.name}.on").touch()
-        else:
-            pathlib.Path(f"{self.name}.on").unlink(missing_ok=True)
-
-class FileLaser(Switch, Laser):
-    def __init__(self):
-        super().__init__()
-        self.power = Setting(unit="mW", value=1.0)
-
-class FilePump(Switch, Pump):
-    def __init__(self):
-        super().__init__("1 mL")
-        self.rate = Setting(unit="uL/min", value=60.0)
-
-class Ticker(Device):
-    @stream()
-    @contextlib.asynccontextmanager
-    async def ticks(self, count, then=None):
-        send, receive = trio.open_memory_channel(count)
-        async def produce():
-            async with send:
-                for number in range(count):
-                    await send.send(number)
-                    await trio.sleep(0.002)
-                if then:
-                    raise DeviceError(then)
-        with ungrouped():
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(produce)
-                yield receive
-                nursery.cancel_scope.cancel()
-"""
-RIG = """
-[laser]
-driver = "drivers:FileLaser"
-limits.power = ["0 mW", "40 mW"]
-[pump]
-driver = "drivers:FilePump"
-[ticker]
-driver = "drivers:Ticker"
-"""
-OPENING = """\
-import ctypes, os, pathlib, signal, sys, time, trio
-async def protocol(rig):
-    await rig.laser.on()
-    await rig.pump.start()
-    pathlib.Path("protocol.pid").write_text(str(os.getpid()))
-"""
 HOLD_THE_GIL = "sum(range(10**13))"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
-class Lab:
-    def __init__(self, folder, sockets):
-        self.folder, self.sockets, self.process = folder, sockets, None
-        (folder / "drivers.py").write_text(DRIVERS)
-        (folder / "rig.toml").write_text(RIG)
-
-    def command(self, *args, **env):
-        self.process = subprocess.Popen(
-            [STRETTO, *map(str, args)],
-            cwd=self.folder,
-            env=os.environ | {"TMPDIR": str(self.sockets)} | env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        return self
-
-    def start(self, body, *args, opening=OPENING, rig=("--rig", "rig.toml")):
-        body = textwrap.indent(textwrap.dedent(body).strip(), "    " if opening else "")
-        (self.folder / "assay.py").write_text(f"{opening}{body}\n")
-        return self.command("run", "assay.py", *rig, "--out", "run", *args)
-
-    def pid(self, name):
-        file = self.folder / f"{name}.pid"
-        wait_for(lambda: file.exists() and file.read_text())
-        return int(file.read_text())
-
-    def finish(self):
-        """Waits until every process has let go of the pipes, and returns the exit status."""
-        self.out, self.err = self.process.communicate(timeout=100)
-        return self.process.returncode
-
-    def still_on(self):
-        return sorted(path.stem for path in self.folder.glob("*.on"))
-
-    @property
-    def run(self):
-        return open_run(self.folder / "run")
-
-    def ends(self, status, outcome):
-        assert self.finish() == status, self.err
-        assert self.still_on() == []
-        assert self.run.outcome == outcome
-        assert list(self.sockets.iterdir()) == []
-        return self.err
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with tempfile.TemporaryDirectory() as sockets:
-        lab = Lab(tmp_path, Path(sockets))
-        yield lab
-        if lab.process and lab.process.poll() is None:
-            lab.process.kill()
-            lab.process.communicate()
 
 
 def test_without_a_rig_file_the_simulated_rig_is_used_and_named(lab):
@@ -227,7 +95,7 @@ def test_a_signal_to_either_child_alone_does_the_same(lab, process, body):
     lab.ends(143, "interrupted")
 
 
-def test_a_burst_of_ctrl_c_does_not_cut_the_clean_up_short(lab):
+def test_after_a_burst_of_ctrl_c_the_clean_up_finishes_and_a_new_run_can_start(lab):
     (lab.folder / "slow-to-stop").touch()
     lab.start("await trio.sleep_forever()").pid("protocol")
     while lab.process.poll() is None:
@@ -235,12 +103,14 @@ def test_a_burst_of_ctrl_c_does_not_cut_the_clean_up_short(lab):
             os.killpg(lab.process.pid, signal.SIGINT)
         time.sleep(0.002)
     assert "Traceback" not in lab.ends(130, "interrupted")
+    (lab.folder / "run").rename(lab.folder / "first")
+    lab.start("pass").ends(0, "completed")
 
 
 def test_ctrl_c_during_the_clean_up_of_a_good_run_changes_nothing(lab):
     (lab.folder / "slow-to-stop").touch()
     lab.start("pass")
-    wait_for((lab.folder / "stopping").exists)
+    lab.wait_for((lab.folder / "stopping").exists)
     os.killpg(lab.process.pid, signal.SIGINT)
     assert lab.ends(0, "completed") == ""
 
@@ -249,7 +119,7 @@ def test_ctrl_c_during_the_clean_up_of_a_good_run_changes_nothing(lab):
 def test_ctrl_c_during_start_up_leaves_nothing_behind(lab, moment):
     (lab.folder / "never-connects").touch()
     lab.start("pass")
-    wait_for(lambda: any(lab.sockets.iterdir()) if moment == "spawning" else lab.pid("rig"))
+    lab.wait_for(lambda: any(lab.sockets.iterdir()) if moment == "spawning" else lab.pid("rig"))
     os.killpg(lab.process.pid, signal.SIGINT)
     assert (lab.finish(), lab.err) == (130, "Stopped by Ctrl-C.\n")
     assert not (lab.folder / "run").exists()
@@ -286,13 +156,6 @@ def test_when_the_command_is_killed_the_rig_still_ends_safe(lab, send):
     lab.start(HOLD_THE_GIL).pid("protocol")
     send(lab.process.pid, signal.SIGKILL)
     lab.ends(-signal.SIGKILL, "failed")
-
-
-def test_the_death_of_the_rigs_process_is_said_loudly(lab):
-    lab.start("await trio.sleep_forever()").pid("protocol")
-    os.kill(lab.pid("rig"), signal.SIGKILL)
-    assert lab.finish() == 3
-    assert "SIGKILL. LASERS AND PUMPS MAY STILL BE ON" in lab.err
 
 
 def test_a_device_that_cannot_be_made_safe_is_said_loudly(lab):
@@ -433,7 +296,9 @@ def test_a_bad_protocol_or_option_leaves_no_folder(lab, source, args, says):
 
 
 def test_a_bad_rig_file_or_a_missing_protocol_gives_one_line(lab):
-    (lab.folder / "rig.toml").write_text(RIG.replace("limits.power", "limits.powr"))
+    (lab.folder / "rig.toml").write_text(
+        (lab.folder / "rig.toml").read_text().replace("limits.power", "limits.powr")
+    )
     assert lab.start("pass").finish() == 1
     assert lab.err.endswith("limits.powr: there is no such setting. Did you mean 'power'?\n")
     assert lab.command("run", "nope.py").finish() == 1
@@ -519,7 +384,8 @@ def test_counting_outlasts_a_full_disk_but_the_run_has_failed(lab):
             await rig.laser.on()
             print((await rig.counter.count("1 s")).frames, "frames counted")
     """
-    (lab.folder / "rig.toml").write_text(f'{RIG}[camera]\ndriver = "simulated-camera"')
+    with (lab.folder / "rig.toml").open("a") as rig:
+        rig.write('[camera]\ndriver = "simulated-camera"')
     error = lab.start(source, opening="").ends(1, "failed")
     assert error.startswith("Warning: recorder: Recording to") and "\nError: Recording to" in error
     summary = lab.run.summary

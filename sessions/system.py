@@ -1,14 +1,18 @@
-"""All that the command line knows of the operating system: signals, children and pipes (POSIX)."""
+"""All that sessions know of the operating system: signals, children and pipes (POSIX)."""
 
+import io
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TextIO
+from weakref import WeakSet
 
 if TYPE_CHECKING:
+    import socket
     import subprocess
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -79,7 +83,7 @@ def signal_name(number: int) -> str:
 
 
 def spawn(module: str, *args: str, **options: Any) -> "subprocess.Popen[Any]":
-    """Starts a module of this package. Signals wait until it is ready for them."""
+    """Starts a module of ours, such as "cli.host". Signals wait until it is ready for them."""
     import subprocess
 
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -97,7 +101,7 @@ def die_with_parent(parent: int) -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))  # PR_SET_PDEATHSIG
-    if os.getppid() != parent:
+    if not is_parent(parent):
         os._exit(1)
 
 
@@ -115,11 +119,66 @@ def socket_address(folder: str) -> str:
     return f"ipc://{folder}/rig"
 
 
+def take_standard_input() -> int:
+    """Moves standard input to a descriptor that no program started from here inherits."""
+    descriptor = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return descriptor
+
+
+def keep_from_forks(resource: "socket.socket") -> None:
+    """A forked child that held a lifeline open would hide its parent's death."""
+    _not_for_forks.add(resource)
+
+
+def _close_in_fork() -> None:
+    for resource in _not_for_forks:
+        resource.close()
+
+
+_not_for_forks: "WeakSet[socket.socket]" = WeakSet()
+os.register_at_fork(after_in_child=_close_in_fork)
+
+
+def is_parent(pid: int) -> bool:
+    """Whether this process's parent still lives. Unlike a bare number, it cannot be another's."""
+    return os.getppid() == pid
+
+
+def kill_parent(pid: int, patience: float) -> None:
+    """Returns once it has let go of its ports, or has had its time."""
+    deadline = time.monotonic() + patience
+    while is_parent(pid) and time.monotonic() < deadline:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(0.002)
+
+
+class _Forgiving(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def outlive_the_terminal() -> None:
+    """Or a driver that prints as it switches off would fail once the terminal has been closed."""
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(
+            io.BufferedWriter(_Forgiving(descriptor, "w", closefd=False)),
+            errors="replace",
+            line_buffering=True,
+        )
+        for descriptor in (1, 2)
+    )
+
+
 async def read_lifeline(handle: Callable[[int], object]) -> None:
     """Passes on each byte of standard input, until every process that could write is gone."""
     import trio
 
-    async with trio.lowlevel.FdStream(os.dup(0)) as lifeline:
+    async with trio.lowlevel.FdStream(take_standard_input()) as lifeline:
         async for chunk in lifeline:
             for byte in chunk:
                 handle(byte)

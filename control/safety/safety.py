@@ -1,0 +1,218 @@
+"""`rig.safety`: trips interlocks, stops everything in an emergency, and latches both."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+import trio
+
+from ...devices import (
+    Call,
+    Device,
+    Event,
+    InterlockError,
+    Rack,
+    Reading,
+    command,
+    stream,
+)
+from ..protocols import Ending, Job
+from .interlock import Interlock
+
+EMERGENCY = "emergency stop"
+_RESET = "`await rig.safety.reset()` clears that"
+_POLL = 0.002
+
+
+class Safety(Device):
+    """Every rig has one. A trip ends the run, unless the protocol is `catching` it."""
+
+    family = "safety"
+
+    def __init__(self, rack: Rack, job: Job, interlocks: Collection[Interlock]) -> None:
+        super().__init__()
+        self.trips = Reading[dict[str, str]](value={})
+        """The cause of each trip that has not been reset, by the name of its interlock."""
+        self._rack, self._job, self._interlocks = rack, job, interlocks
+        self._undos = {device: device.undos() for lock in interlocks for device in lock.outputs}
+        self._started: set[Device] = set()
+        """Outputs with no states of their own, whose last call may have started them."""
+        self._catchers: set[trio.CancelScope] = set()
+        self._securing = Counter[Device]()
+        self._to_secure, self._backlog = trio.open_memory_channel[Device](math.inf)
+
+    @command(stops=True, timeout=math.inf)
+    async def emergency_stop(self, reason: str = "the protocol asked for it") -> None:
+        """Makes every device safe at once. Nothing can be started again until `reset`."""
+        self._trip(EMERGENCY, str(reason), self._rack.devices.values())
+        await self._settle()
+        self._rack.check_safe()
+
+    @command(passive=True, timeout=math.inf)
+    async def reset(self) -> None:
+        """Clears the trips, and restarts nothing. Refused while the cause of one is still there."""
+        await self._settle()
+        before = self.trips.value
+        for lock in self._interlocks:
+            if lock.name in before:
+                await lock.consult()
+                if lock.objection:
+                    raise InterlockError(f"the interlock {lock.name!r} holds: {lock.objection}")
+        if self.trips.value is not before:
+            raise InterlockError(f"refused, because of a new trip. {self.account()}")
+        self.trips.update({})
+
+    @stream(passive=True)
+    @asynccontextmanager
+    async def catching(self) -> AsyncGenerator[AsyncIterable[NoReturn]]:
+        """A trip or an emergency stop ends this block with InterlockError, and not the run."""
+        with trio.CancelScope() as scope:
+            self._catchers.add(scope)
+            try:
+                yield _nothing()
+            finally:
+                self._catchers.remove(scope)
+        if scope.cancel_called:
+            account = self.account()
+            await self._settle()
+            self._rack.check_safe()
+            raise InterlockError(account)
+
+    def account(self) -> str:
+        """What is latched, and why."""
+        trips: dict[str, str] = self.trips.value
+        return " ".join(
+            f"Emergency stop: {cause}."
+            if name == EMERGENCY
+            else f"The interlock {name!r} tripped: {cause}."
+            for name, cause in trips.items()
+        )
+
+    async def connect(self) -> None:
+        self.gate.guards.append(self._admit)
+        if self._interlocks:
+            self.gate.preparations.append(self._look_first)
+        for lock in self._interlocks:
+            lock.on_verdict = self._hear
+            self._hear(lock, True)  # an output may have been found on
+
+    async def run(self) -> None:
+        with self.events.listening(self._follow_stops):
+            async with trio.open_nursery() as nursery:
+                for lock in self._interlocks:
+                    nursery.start_soon(lock.keep_watch)
+                async for device in self._backlog:
+                    nursery.start_soon(self._secure, device)
+
+    def _hear(self, lock: Interlock, held: bool) -> None:
+        if not lock.objection:
+            return
+        if lock.name not in self.trips.value and any(map(self._runs, lock.outputs)):
+            self._trip(lock.name, lock.objection, lock.outputs)
+        elif held:  # what seems off may be on: by its front panel, or by a call that seemed to fail
+            self._begin_securing(lock.outputs)
+
+    def _runs(self, device: Device) -> bool:
+        return device.state.value not in device.resting or device in self._started
+
+    def _trip(self, name: str, cause: str, devices: Iterable[Device]) -> None:
+        devices = sorted(devices, key=lambda device: device.safe_order)
+        outputs = [device.name for device in devices if device is not self]
+        self.events.emit("trip", self.name, name=name, cause=cause, outputs=outputs)
+        self.trips.update({name: cause} | self.trips.value)
+        self.gate.cut_short(self._refuse_latched)
+        self._begin_securing(devices)
+        for scope in self._catchers:
+            scope.cancel()
+        if not self._catchers:
+            self._job.stop(Ending("failed", self.account()))
+
+    def _begin_securing(self, devices: Iterable[Device]) -> None:
+        for device in devices:
+            device.stops += 1
+            self._securing[device] += 1
+            self._to_secure.send_nowait(device)
+
+    async def _secure(self, device: Device) -> None:
+        calls = [call for call in self.gate.under_way if call.device is device and call.cut_short]
+        try:
+            await self._apply(device)
+            if calls and not device.by_hand:
+                # A driver that cannot be interrupted may switch on after the stop.
+                while any(call in self.gate.under_way for call in calls):  # noqa: ASYNC110
+                    await trio.sleep(_POLL)
+                await self._apply(device)
+        finally:
+            self._securing[device] -= 1
+
+    async def _apply(self, device: Device) -> None:
+        failures = [await self._rack.secure(device)]
+        if not device.has_safe_state():
+            undos = [undo for owner, undo in self._job.undo[::-1] if owner is device]
+            failures += [await self._rack.take_back(device, undo) for undo in undos]
+        if failure := next(filter(None, failures), ""):
+            message = f"{self.account()} {device.name} could not be made safe: {failure}"
+            self._job.stop(Ending("failed", message.lstrip()))
+
+    async def _settle(self, device: Device | None = None) -> None:
+        while self._securing[device] if device else self._securing.total():  # noqa: ASYNC110
+            await trio.sleep(_POLL)
+
+    async def _look_first(self, call: Call) -> None:
+        """An output starts on a reading of this moment, not on the last one of the watch."""
+        for lock in self._holding(call):
+            if lock.name not in self.trips.value:
+                await self._settle(call.device)
+                await lock.consult()
+
+    def _admit(self, call: Call) -> None:
+        if call.kind == "get":
+            return
+        self._refuse_latched(call)
+        locks = self._holding(call)
+        for lock in locks:
+            if lock.objection:
+                raise InterlockError(f"refused by the interlock {lock.name!r}: {lock.objection}")
+        if locks and call.device.family == "device" and call.device.state.value == "ready":
+            if call.kind == "set" and call.data["value"] == 0:
+                self._started.discard(call.device)
+            else:
+                self._started.add(call.device)
+
+    def _refuse_latched(self, call: Call) -> None:
+        trips = self.trips.value
+        if not trips or not _acts(call):
+            return
+        # The rig's own loops go on, but none of them may switch anything on.
+        stopped = EMERGENCY in trips and (call.caller is self._job or call.rules.undo)
+        if stopped or any(lock.name in trips for lock in self._holding(call)):
+            raise InterlockError(f"{self.account()} {_RESET}.")
+
+    def _holding(self, call: Call) -> list[Interlock]:
+        """The interlocks that have a say. An output with a switch can always have its level set."""
+        undos = self._undos.get(call.device)
+        if undos is None or not _acts(call) or call.name in undos:
+            return []
+        if call.kind == "set" and undos and not call.rules.undo:
+            return []
+        return [lock for lock in self._interlocks if call.device in lock.outputs]
+
+    def _follow_stops(self, event: Event) -> None:
+        if self._started and event.kind in ("safe", "command"):
+            self._started -= {
+                device
+                for device in self._started
+                if (event.kind == "safe" and event.source == device.name)
+                or any(event.source == f"{device.name}.{undo}" for undo in self._undos[device])
+            }
+
+
+def _acts(call: Call) -> bool:
+    return not (call.kind == "get" or call.rules.stops or call.rules.passive)
+
+
+async def _nothing() -> AsyncGenerator[NoReturn]:
+    return
+    yield

@@ -1,0 +1,71 @@
+"""The command's part: hears from the guardian, and replaces one that has died with the rig."""
+
+import os
+import select
+import subprocess
+from contextlib import suppress
+from typing import Self
+
+from ..system import spawn
+from .orders import HANG, Reader, Verdict, encode
+
+_PATIENCE = 20.0
+_UNKNOWN = (
+    "LASERS AND PUMPS MAY STILL BE ON. The guardian has not reported. Switch them off by hand."
+)
+
+
+class Backstop:
+    """Keeps a copy of the guardian's orders. The pipe that brings them ends with the guardian."""
+
+    def __init__(self) -> None:
+        self._reader = Reader()
+        self._unguarded = 0.0
+        self._news, self.outlet = os.pipe()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._news)
+
+    def overdue(self, tick: float) -> bool:
+        """Whether the rig's process should long have ended the run, its guardian being dead."""
+        if not self._listen(0) and self._outstanding():
+            self._unguarded += tick
+        return self._unguarded > HANG
+
+    def verdict(self) -> Verdict:
+        """Once the rig's process is dead, waits until its instruments have been seen to."""
+        if not self._listen(_PATIENCE) and self._outstanding():
+            os.close(self._news)
+            self._news, self.outlet = os.pipe()
+            guardian = spawn(
+                "guardian.watch",
+                str(self.outlet),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[self.outlet],
+                start_new_session=True,
+            )
+            os.close(self.outlet)
+            self._send_orders(guardian)
+            self._listen(_PATIENCE)
+        unknown = Verdict(unsafe=_UNKNOWN * self._outstanding(), told=False)
+        return self._reader.orders.get("verdict", unknown)
+
+    def _send_orders(self, guardian: "subprocess.Popen[bytes]") -> None:
+        assert guardian.stdin
+        with suppress(OSError), guardian.stdin:
+            guardian.stdin.write(encode(self._reader.orders))
+
+    def _outstanding(self) -> bool:
+        return "armed" in self._reader.orders and "verdict" not in self._reader.orders
+
+    def _listen(self, patience: float) -> bool:
+        """Takes in the news until there is none for so long. Says whether the guardian lives."""
+        while select.select([self._news], [], [], patience)[0]:
+            if not (data := os.read(self._news, 1 << 20)):
+                return False
+            self._reader.feed(data)
+        return True

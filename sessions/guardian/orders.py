@@ -1,0 +1,59 @@
+"""What the guardian is told, and passes on to the command: lines of JSON that add to its orders."""
+
+import json
+from typing import TypedDict
+
+HANG = 10.0
+"""Seconds for which the rig's process may leave the guardian without an answer."""
+PING, DONE = "?", "+"
+"""The guardian's lines to the rig. Any other says why it cannot carry out its orders."""
+
+
+class Verdict(TypedDict):
+    unsafe: str
+    """What may still be on."""
+    told: bool
+    """The guardian has said that on the terminal."""
+
+
+class Orders(TypedDict, total=False):
+    rig: int
+    """The number of the rig's process."""
+    path: str
+    text: str
+    """The rig file as it was when the session began."""
+    names: list[str]
+    """The devices to open."""
+    imports: list[str]
+    """The rig's `sys.path`."""
+    scratch: str
+    """The command's private folder."""
+    armed: bool
+    """The session has connected every instrument, so that none of them is another's."""
+    epoch: float
+    """What `time.monotonic` read when the session's clock read 0."""
+    run: str
+    undo: list[tuple[str, str]]
+    """The commands that take back what devices without a safe state were told, oldest first."""
+    verdict: Verdict
+    """It is all over."""
+
+
+def encode(changes: Orders) -> bytes:
+    return f"{json.dumps(changes)}\n".encode()
+
+
+class Reader:
+    """Puts orders together from pieces of a stream."""
+
+    def __init__(self) -> None:
+        self.orders = Orders()
+        self._rest = b""
+
+    def feed(self, data: bytes) -> list[Orders]:
+        """Returns the changes that are now whole."""
+        *lines, self._rest = (self._rest + data).split(b"\n")
+        changes: list[Orders] = [json.loads(line) for line in lines]
+        for change in changes:
+            self.orders.update(change)
+        return changes

@@ -1,0 +1,117 @@
+"""Opens a dead session's instruments anew, and puts each in its safe state."""
+
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from ...devices import Device, Rack, StrettoError, load_units
+from ..rig_tables import RigTables
+from .orders import Orders
+from .ward import links_freely
+
+CONNECT_TIMEOUT = 3.0
+HEAD_START = 0.3
+"""How long a pump waits for a laser that is slow to connect or to go off."""
+PATIENCE = 10.0
+"""Seconds after which a driver that blocks its thread is given up on."""
+
+
+class Result(NamedTuple):
+    name: str
+    failure: str
+    time: float
+
+
+class Rescue:
+    """Loads the drivers at once and builds the devices meanwhile, but touches nothing until told.
+
+    Devices that share nothing have a thread each, since the rig may have hung on one that blocks.
+    """
+
+    def __init__(self, orders: Orders) -> None:
+        sys.path += [entry for entry in orders.get("imports", []) if entry not in sys.path]
+        self._file = file = RigTables(Path(orders.get("path", "")), orders.get("text"))
+        drivers = {name: file.driver(name) for name in orders.get("names", [])}
+        self._drivers = dict(sorted(drivers.items(), key=lambda item: item[1].safe_order))
+        self._undo: Sequence[tuple[str, str]] = ()
+        self._results: dict[str, Result] = {}
+        self._go, self._building = threading.Event(), threading.Lock()
+        groups = defaultdict[object, list[str]](list)
+        together = any(map(links_freely, drivers.values()))
+        for name in self._drivers:
+            port = file.tables[name].get("port")
+            groups[together or (os.path.realpath(str(port)) if port else name)].append(name)
+        self._threads = [
+            threading.Thread(target=trio.run, args=[self._attend, names], daemon=True)
+            for names in groups.values()
+        ]
+        for thread in self._threads:
+            thread.start()
+        threading.Timer(0.1, self._prepare).start()  # after the devices that need no units
+
+    def carry_out(self, undo: Sequence[tuple[str, str]]) -> list[Result]:
+        """Returns, in a bounded time, how it went for each device that had something to be done."""
+        self._undo = undo
+        self._go.set()
+        deadline = time.monotonic() + PATIENCE
+        for thread in self._threads:
+            thread.join(deadline - time.monotonic())
+        stuck = f"no answer within {PATIENCE:g} s"
+        return [
+            self._results.get(name, Result(name, stuck, time.monotonic()))
+            for name in self._drivers
+            if self._has_work(name)
+        ]
+
+    def _prepare(self) -> None:
+        with self._building:
+            if not self._go.is_set():
+                load_units()
+
+    def _has_work(self, name: str) -> bool:
+        return self._drivers[name].has_safe_state() or name in dict(self._undo)
+
+    async def _attend(self, names: list[str]) -> None:
+        try:
+            with self._building:  # or each would load the units
+                devices = {name: self._file.instrument(name, self._drivers[name]) for name in names}
+            self._go.wait()
+            async with trio.open_nursery() as background:
+                rack = Rack(background)
+                rack.adopt(devices)
+                async with trio.open_nursery() as nursery:
+                    connected = {name: trio.Event() for name in names}
+                    for device in devices.values():
+                        nursery.start_soon(self._secure, rack, device, connected)
+                await rack.close()
+        except Exception as error:
+            failure = str(error) if isinstance(error, StrettoError) else repr(error)
+            for name in names:
+                self._results.setdefault(name, Result(name, failure, time.monotonic()))
+
+    async def _secure(self, rack: Rack, device: Device, connected: dict[str, trio.Event]) -> None:
+        trouble = await rack.connect(device, CONNECT_TIMEOUT)  # the safe state is tried even so
+        connected[device.name].set()
+        if links_freely(type(device)):
+            for event in connected.values():
+                await event.wait()
+        earlier = {n for n, kind in self._drivers.items() if kind.safe_order < device.safe_order}
+        with trio.move_on_after(HEAD_START):
+            while earlier - self._results.copy().keys():  # noqa: ASYNC110 (they are other threads')
+                await trio.sleep(0.002)
+        failure = await rack.secure(device) and await rack.secure(device)
+        if device.by_hand:  # built anew, it cannot know what the person was asked to do
+            failure = "it is worked by hand"
+        for name, undo in reversed(self._undo):
+            if name == device.name:
+                failure = await rack.take_back(device, undo) or failure
+        self._results[device.name] = Result(
+            device.name, failure and (trouble or failure), time.monotonic()
+        )

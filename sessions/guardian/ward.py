@@ -1,0 +1,167 @@
+"""The rig's end of the lifeline: starts the guardian, answers it, and lets it go."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import trio
+
+from ...devices import Device, StrettoError, UnsafeError, ungrouped
+from ..rig_tables import RigTables
+from ..system import keep_from_forks, spawn
+from .orders import DONE, PING, Orders, Verdict, encode
+
+_DIED = "The guardian's process died, and a run does not go on without it."
+
+
+class Guardian:
+    """Does nothing at all for a rig that has no instrument which could outlast its process.
+
+    `news` is the pipe to the command, which this takes over, and `scratch` the command's folder.
+    """
+
+    def __init__(self, news: int | None = None, scratch: str = "") -> None:
+        self._news = [] if news is None else [news]
+        for descriptor in self._news:
+            os.set_inheritable(descriptor, False)
+        self._first = Orders(rig=os.getpid(), scratch=scratch)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._sending = trio.Lock()
+        self._unconfirmed = 0
+        self._answered = trio.lowlevel.ParkingLot()
+        self._owed: list[tuple[str, str]] = []
+        self._armed = False
+        self._failure = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._news:
+            os.close(self._news.pop())
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._lifeline.close()
+
+    def start(self, file: RigTables, drivers: Mapping[str, type[Device]]) -> None:
+        """Comes early, so that the guardian loads while the rig does."""
+        if not (names := _wards(drivers)):
+            return
+        path, imports = str(file.path.absolute()), [str(Path(p).absolute()) for p in sys.path]
+        self._first.update(Orders(path=path, text=file.text, names=names, imports=imports))
+        self._lifeline, theirs = socket.socketpair()
+        keep_from_forks(self._lifeline)
+        self._lifeline.setblocking(False)
+        with theirs:
+            self._process = spawn(
+                "guardian.watch",
+                *map(str, self._news),
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,  # a terminal that is held up must not hold up a driver
+                pass_fds=self._news,
+                start_new_session=True,
+            )
+        while self._news:  # so that the pipe ends with the guardian
+            os.close(self._news.pop())
+
+    @asynccontextmanager
+    async def attending(self, on_loss: Callable[[str], object]) -> AsyncGenerator[None]:
+        """Answers the guardian until the block ends, by when the rig must have been made safe."""
+        if not self._process:
+            yield
+            return
+        verdict, answering = Verdict(unsafe="", told=False), trio.CancelScope(shield=True)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._answer, answering, on_loss)
+                try:
+                    await self._tell(self._first)
+                    yield
+                except UnsafeError as error:
+                    verdict["unsafe"] = str(error)
+                    raise
+                finally:
+                    armed, self._armed = self._armed, False
+                    if armed:
+                        with trio.move_on_after(1, shield=True), suppress(StrettoError):
+                            await self._tell({"verdict": verdict})
+                            await self._confirmation()
+                    answering.cancel()
+
+    async def arm(self, now: float) -> None:
+        """Returns once the guardian is ready to act. `now` is on the session's clock."""
+        if self._process:
+            self._armed = True
+            await self._tell({"armed": True, "epoch": time.monotonic() - now})
+            await self._confirmation()
+
+    async def record_in(self, run: Path) -> None:
+        if self._process:
+            await self._tell({"run": str(run)})
+
+    async def owe(self, undo: list[tuple[str, str]]) -> None:
+        """Returns once the guardian knows of these commands."""
+        if self._process and undo:
+            if undo != self._owed:
+                await self._tell({"undo": undo})
+                self._owed = undo
+            await self._confirmation()
+
+    async def _tell(self, changes: Orders) -> None:
+        data = encode(changes)
+        async with self._sending:
+            self._unconfirmed += bool(changes)
+            with suppress(OSError):  # the guardian's death is noticed where it is listened to
+                while data:
+                    try:
+                        data = data[self._lifeline.send(data) :]
+                    except BlockingIOError:
+                        await trio.lowlevel.wait_writable(self._lifeline)
+
+    async def _confirmation(self) -> None:
+        while self._unconfirmed and not self._failure:
+            await self._answered.park()
+        if self._failure:
+            raise StrettoError(self._failure)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _answer(self, scope: trio.CancelScope, on_loss: Callable[[str], object]) -> None:
+        # The guardian keeps the time, so that neither a mock clock nor a stepped one matters here.
+        rest = b""
+        with scope:
+            while not self._failure:
+                await trio.lowlevel.wait_readable(self._lifeline)
+                try:
+                    data = self._lifeline.recv(1 << 16)
+                except OSError:
+                    data = b""
+                *lines, rest = (rest + data).split(b"\n")
+                for line in map(bytes.decode, lines) if data else [_DIED]:
+                    if line == PING:
+                        await self._tell({})
+                    elif line == DONE:
+                        self._unconfirmed -= 1
+                    else:
+                        self._failure = line
+                self._answered.unpark_all()
+            if self._armed:
+                on_loss(self._failure)
+
+
+def _wards(drivers: Mapping[str, type[Device]]) -> list[str]:
+    """The devices that can be made safe, and all others if one of them may need another."""
+    guarded = {name: driver for name, driver in drivers.items() if driver.guarded}
+    names = [name for name, driver in guarded.items() if driver.has_safe_state() or driver.undos()]
+    return list(guarded) if any(links_freely(guarded[name]) for name in names) else names
+
+
+def links_freely(driver: type[Device]) -> bool:
+    """Stretto's own drivers link only to those on their port."""
+    return not driver.link.__module__.startswith("stretto.")

@@ -1,0 +1,127 @@
+"""The guardian's process: keeps calling the rig's process, and acts when that does not answer."""
+
+import os
+import select
+import shutil
+import sys
+from contextlib import suppress
+
+from ...devices import StrettoError, UnsafeError
+from ..cli.exits import complain, say
+from ..system import (
+    ignore_signals,
+    is_parent,
+    kill_parent,
+    outlive_the_terminal,
+    take_standard_input,
+)
+from .orders import DONE, HANG, PING, Orders, Reader, encode
+from .rescue import Rescue, Result
+
+_TICK = 0.1
+_EXIT_PATIENCE = 1.0
+
+
+class Watch:
+    def __init__(self, news: int | None) -> None:
+        self._lifeline = take_standard_input()
+        self._news = news
+        self._reader = Reader()
+        self._orders = self._reader.orders
+        self._rescue: Rescue | None = None
+
+    def keep(self) -> None:
+        cause = self._wait()
+        if not (cause and self._rescue and self._orders.get("armed")):
+            return
+        kill_parent(self._orders.get("rig", 0), _EXIT_PATIENCE)  # one that hangs keeps its ports
+        results = self._rescue.carry_out(self._orders.get("undo", []))
+        failures = {result.name: result.failure for result in results if result.failure}
+        unsafe = str(UnsafeError.about(failures))
+        heard = self._pass_on({"verdict": {"unsafe": unsafe, "told": True}})
+        safe = ", ".join(result.name for result in results if not result.failure)
+        account = f"The rig's process {cause}." + f" The guardian made safe: {safe}." * bool(safe)
+        say("\r\x1b[K" * sys.stderr.isatty() + account, sys.stderr)
+        if unsafe:
+            complain(unsafe, "DANGER")
+        if not heard and (scratch := self._orders.get("scratch")):
+            shutil.rmtree(scratch, ignore_errors=True)
+        if run := self._orders.get("run"):
+            self._record(run, f"{account}\n{unsafe}".strip(), results)
+
+    def _wait(self) -> str:
+        """Returns what has become of the rig's process, or nothing if the session has ended."""
+        # Ticks are counted, not timed, so that a machine that sleeps is not a process that hangs.
+        silent = 0
+        while "verdict" not in self._orders:
+            if select.select([self._lifeline], [], [], _TICK)[0]:
+                silent = 0
+                if not self._listen():
+                    return "died"
+            elif not is_parent(self._orders.get("rig", os.getppid())):
+                return "died"  # though a child of its holds the lifeline
+            elif self._orders.get("armed"):
+                if silent == 0:
+                    self._answer(PING)
+                silent += 1
+                if silent * _TICK > HANG:
+                    return f"hung for {HANG:g} s, and was ended"
+        return ""
+
+    def _listen(self) -> bool:
+        try:
+            data = os.read(self._lifeline, 1 << 20)
+        except OSError:
+            return False
+        for changes in filter(None, self._reader.feed(data)):
+            try:
+                self._rescue = self._rescue or Rescue(self._orders)
+            except StrettoError as error:
+                self._answer(
+                    f"The guardian, a process of its own, cannot load the rig: {error} "
+                    "A driver must be in a module that can be imported, not in the main script."
+                )
+                sys.exit()
+            self._pass_on(changes)
+            self._answer(DONE)
+        return bool(data)
+
+    def _answer(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(self._lifeline, f"{' '.join(line.split())}\n".encode(errors="replace"))
+
+    def _pass_on(self, changes: Orders) -> bool:
+        """Says whether the command is still there."""
+        if self._news is not None:
+            with suppress(OSError), open(self._news, "wb", closefd=False) as news:
+                news.write(encode(changes))
+                news.flush()
+                return True
+        return False
+
+    def _record(self, run: str, message: str, results: list[Result]) -> None:
+        from ...acquisition.runs import record_crash
+
+        events: list[tuple[float, str, str, object]] = []
+        for name, failure, time in results:
+            data = {"caller": "guardian"} | ({"error": failure} if failure else {})
+            kind = "unsafe" if failure else "safe"
+            events.append((time - self._orders.get("epoch", 0), kind, name, data))
+        try:
+            record_crash(run, message, events)
+            say(f"The run is in {run}", sys.stderr)
+        except StrettoError as error:
+            complain(str(error))
+
+
+def main(news: str | None = None) -> None:
+    ignore_signals()
+    outlive_the_terminal()
+    if news:
+        os.set_inheritable(int(news), False)
+    Watch(int(news) if news else None).keep()
+    os._exit(0)  # a driver's thread that hangs must not keep the process, or its ports
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

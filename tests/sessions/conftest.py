@@ -1,0 +1,170 @@
+"""A lab in a folder: real processes, and instruments that keep their state in files."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from stretto.acquisition.runs import open_run
+
+STRETTO = str(Path(sys.executable).with_name("stretto"))
+DRIVERS = """
+import contextlib, itertools, os, pathlib, sys, time, trio
+from stretto.devices import *
+
+if "guardian" in sys.argv[0]:
+    pathlib.Path("guardian.pid").write_text(str(os.getpid()))
+
+class Switch:
+    async def connect(self):
+        if pathlib.Path(f"{self.name}.on").exists():
+            self.enter("on")
+        pathlib.Path("rig.pid").write_text(str(os.getpid()))
+        if pathlib.Path("never-connects").exists():
+            await trio.sleep_forever()
+
+    async def _switch(self, on):
+        while pathlib.Path(f"{self.name}.blocks").exists():
+            time.sleep(0.1)
+        if pathlib.Path("talkative").exists():
+            print(self.name, on, flush=True)
+            print(self.name, on, file=sys.stderr)
+        if not on and pathlib.Path(f"{self.name}.stuck").exists():
+            raise DeviceError("stuck")
+        if not on and pathlib.Path("slow-to-stop").exists():
+            pathlib.Path("stopping").touch()
+            await trio.sleep(0.3)
+        if on:
+            pathlib.Path(f"{self.name}.on").touch()
+        else:
+            pathlib.Path(f"{self.name}.on").unlink(missing_ok=True)
+
+class FileLaser(Switch, Laser):
+    def __init__(self):
+        super().__init__()
+        self.power = Setting(unit="mW", value=1.0)
+
+class FilePump(Switch, Pump):
+    def __init__(self):
+        super().__init__("1 mL")
+        self.rate = Setting(unit="uL/min", value=60.0)
+
+class Ticker(Device):
+    @stream()
+    @contextlib.asynccontextmanager
+    async def ticks(self, count, then=None):
+        send, receive = trio.open_memory_channel(count)
+        async def produce():
+            async with send:
+                for number in range(count):
+                    await send.send(number)
+                    await trio.sleep(0.002)
+                if then:
+                    raise DeviceError(then)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(produce)
+                yield receive
+                nursery.cancel_scope.cancel()
+"""
+RIG = """
+[laser]
+driver = "drivers:FileLaser"
+limits.power = ["0 mW", "40 mW"]
+[pump]
+driver = "drivers:FilePump"
+[ticker]
+driver = "drivers:Ticker"
+"""
+OPENING = """\
+import ctypes, os, pathlib, signal, sys, time, trio
+async def protocol(rig):
+    await rig.laser.on()
+    await rig.pump.start()
+    pathlib.Path("protocol.pid").write_text(str(os.getpid()))
+"""
+
+
+class Lab:
+    STRETTO, OPENING = STRETTO, OPENING
+
+    def __init__(self, folder, sockets):
+        self.folder, self.sockets, self.process = folder, sockets, None
+        (folder / "drivers.py").write_text(DRIVERS)
+        (folder / "rig.toml").write_text(RIG)
+
+    @staticmethod
+    def wait_for(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+
+    def command(self, *args, program=STRETTO, **env):
+        self.process = subprocess.Popen(
+            [program, *map(str, args)],
+            cwd=self.folder,
+            env=os.environ | {"TMPDIR": str(self.sockets)} | env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        return self
+
+    def start(self, body, *args, opening=OPENING, rig=("--rig", "rig.toml")):
+        body = textwrap.indent(textwrap.dedent(body).strip(), "    " if opening else "")
+        (self.folder / "assay.py").write_text(f"{opening}{body}\n")
+        return self.command("run", "assay.py", *rig, "--out", "run", *args)
+
+    def pid(self, name):
+        file = self.folder / f"{name}.pid"
+        self.wait_for(lambda: file.exists() and file.read_text())
+        return int(file.read_text())
+
+    def finish(self):
+        """Waits until every process has let go of the pipes, and returns the exit status."""
+        self.out, self.err = self.process.communicate(timeout=100)
+        return self.process.returncode
+
+    def still_on(self):
+        return sorted(path.stem for path in self.folder.glob("*.on"))
+
+    @property
+    def run(self):
+        return open_run(self.folder / "run")
+
+    def ends(self, status, outcome):
+        assert self.finish() == status, self.err
+        assert self.still_on() == []
+        assert self.run.outcome == outcome
+        assert list(self.sockets.iterdir()) == []
+        return self.err
+
+    def close(self):
+        if self.process and self.process.poll() is None:
+            self.process.kill()
+            self.process.communicate()
+
+
+@pytest.fixture
+def new_lab(tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def new_lab(name):
+            (tmp_path / name).mkdir()
+            lab = Lab(tmp_path / name, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            stack.callback(lab.close)
+            return lab
+
+        yield new_lab
+
+
+@pytest.fixture
+def lab(new_lab):
+    return new_lab("lab")

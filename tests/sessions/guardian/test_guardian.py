@@ -1,0 +1,219 @@
+"""Whichever processes are killed or hang, the instruments end safe, or the user is told."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+WAIT = "await trio.sleep_forever()"
+PROGRAM = """
+import os, pathlib, time, trio
+from stretto.sessions import open_rig
+
+async def main():
+    async with open_rig("rig.toml", out="run") as rig:
+        await rig.laser.on()
+        await rig.pump.start()
+        {}
+        pathlib.Path("protocol.pid").write_text(str(os.getpid()))
+        {}
+
+trio.run(main)
+"""
+CLAMP = """
+class Clamp(Device):
+    @command(undo="release")
+    async def grip(self):
+        pathlib.Path(f"{self.name}.on").touch()
+
+    @command()
+    async def release(self):
+        pathlib.Path(f"{self.name}.on").unlink()
+"""
+
+
+def add(file, text):
+    file.write_text(f"{file.read_text()}\n{text}\n")
+
+
+def program(lab, then=WAIT, first="pass"):
+    (lab.folder / "program.py").write_text(PROGRAM.format(first, then))
+    return lab.command("program.py", program=sys.executable)
+
+
+def kill(lab, *names):
+    lab.pid("protocol")
+    pids = [lab.process.pid if name == "command" else lab.pid(name) for name in names]
+    for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none sees another die
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+def is_gone(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] in (b"", b"Z")
+
+
+def by_the_guardian(lab):
+    events = lab.run.events
+    mine = [e for e in events if e["data"].get("caller") == "guardian"]
+    assert [e["time"] for e in mine] and min(e["time"] for e in mine) > events[0]["time"]
+    return [(e["kind"], e["source"]) for e in sorted(mine, key=lambda e: e["time"])]
+
+
+def test_the_death_of_the_rig_is_made_good_with_the_rig_as_it_was(lab):
+    add(lab.folder / "drivers.py", CLAMP)
+    add(lab.folder / "rig.toml", '[a]\ndriver = "drivers:Clamp"\n[b]\ndriver = "drivers:Clamp"')
+    lab.start(
+        WAIT, opening=lab.OPENING.replace("await rig.pump", "await rig.a.grip(); await rig.pump")
+    )
+    lab.pid("protocol")
+    assert lab.still_on() == ["a", "laser", "pump"]
+    (lab.folder / "rig.toml").write_text("edited")
+    (lab.folder / "drivers.py").write_text("edited")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        os.kill(lab.pid("guardian"), number)
+    kill(lab, "rig")
+    error = lab.ends(1, "crashed")
+    assert "The rig's process died. The guardian made safe: laser, pump, a." in error
+    assert "SIGKILL" in error and "DANGER" not in error
+    assert by_the_guardian(lab) == [("safe", "laser"), ("safe", "pump"), ("safe", "a")]
+    assert "The guardian made safe" in lab.run.message
+
+
+@pytest.mark.parametrize(
+    ("names", "status", "outcome", "says"),
+    [
+        ("guardian", 1, "failed", "The guardian's process died"),
+        ("rig guardian protocol", 1, "crashed", "The guardian made safe: laser, pump."),
+        ("command protocol rig", -9, "crashed", "The guardian made safe: laser, pump."),
+        ("command protocol guardian", -9, "failed", ""),
+    ],
+)
+def test_any_one_of_the_three_that_survives_makes_the_rig_safe(lab, names, status, outcome, says):
+    kill(lab.start(WAIT), *names.split())
+    assert says in lab.ends(status, outcome)
+
+
+def test_what_the_guardian_cannot_reach_is_named_and_holds_up_nothing_else(lab):
+    lab.start(WAIT).pid("protocol")
+    (lab.folder / "laser.stuck").touch()
+    kill(lab, "rig")
+    assert lab.finish() == 3
+    assert lab.still_on() == ["laser"]
+    assert lab.err.count("DANGER: LASER MAY STILL BE ON. It could not be made safe: stuck") == 1
+    assert by_the_guardian(lab) == [("unsafe", "laser"), ("safe", "pump")]
+    assert "LASER MAY STILL BE ON" in lab.run.message
+
+
+def test_a_driver_that_blocks_in_the_guardian_holds_up_no_other(lab):
+    lab.start(WAIT).pid("protocol")
+    (lab.folder / "laser.blocks").touch()
+    kill(lab, "rig")
+    lab.wait_for(lambda: lab.still_on() == ["laser"])
+    (lab.folder / "laser.blocks").unlink()
+    lab.ends(1, "crashed")
+
+
+def test_a_hang_is_ended_after_ten_seconds_but_a_machine_that_sleeps_is_not(new_lab):
+    # All at once, as each takes its ten seconds.
+    stopped, alone, asleep = (new_lab(name).start(WAIT) for name in ("stopped", "alone", "asleep"))
+    holding = program(new_lab("holding"), "import ctypes; ctypes.PyDLL(None).sleep(99)")
+    for lab in (stopped, alone, asleep, holding):
+        lab.pid("protocol")
+    sleepers = [asleep.pid("guardian"), asleep.pid("rig")]
+    for pid in (*sleepers, stopped.pid("rig"), alone.pid("rig")):
+        os.kill(pid, signal.SIGSTOP)
+    began = time.monotonic()
+    kill(alone, "guardian")
+    try:
+        assert "hung for 10 s, and was ended" in stopped.ends(1, "crashed")
+        assert time.monotonic() - began > 9.5
+        assert "hung for 10 s, and was ended" in holding.ends(-9, "crashed")
+        alone.ends(1, "crashed")
+    finally:
+        for pid in sleepers:
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.3)
+    assert asleep.still_on() == ["laser", "pump"]
+    asleep.process.terminate()
+    asleep.ends(143, "interrupted")
+
+
+def test_a_program_of_ones_own_is_guarded_even_if_it_has_forked(lab):
+    fork = "os.fork() or (os.setsid(), os.closerange(1, 3), time.sleep(5), os._exit(0))"
+    program(lab, first=fork).pid("protocol")
+    os.killpg(lab.process.pid, signal.SIGKILL)
+    assert "The guardian made safe: laser, pump." in lab.ends(-9, "crashed")
+
+
+def test_the_guardian_goes_with_a_session_that_ends_well_and_loads_little(lab):
+    (lab.folder / "drivers.py").write_text(
+        (lab.folder / "drivers.py").read_text()
+        + """
+if "guardian" in sys.argv[0]:
+    assert not [m for m in sys.modules if m.startswith(("stretto.control", "stretto.processing"))]
+"""
+    )
+    assert program(lab, "pass").ends(0, "completed") == ""
+    assert is_gone(lab.pid("guardian"))
+    assert lab.pid("rig") == lab.process.pid  # nobody else has connected
+
+
+def test_a_session_that_was_refused_an_instrument_leaves_it_alone_when_killed(lab):
+    (lab.folder / "laser.on").touch()
+    (lab.folder / "never-connects").touch()
+    lab.start("pass").pid("guardian")
+    os.kill(lab.pid("rig"), signal.SIGKILL)
+    assert (lab.finish(), lab.err) == (1, "Error: the rig's process was ended by SIGKILL.\n")
+    assert lab.still_on() == ["laser"]
+
+
+def test_a_driver_that_the_guardian_cannot_load_stops_the_run_before_it_begins(lab):
+    rig = lab.folder / "rig.toml"
+    rig.write_text(rig.read_text().replace("drivers:FileLaser", "__main__:FileLaser"))
+    (lab.folder / "program.py").write_text("from drivers import *\n" + PROGRAM.format("", ""))
+    assert lab.command("program.py", program=sys.executable).finish() == 1
+    assert "The guardian, a process of its own, cannot load the rig" in lab.err
+    assert not (lab.folder / "run").exists()
+
+
+@pytest.mark.parametrize("victim", [None, "rig"])
+def test_a_closed_terminal_upsets_neither_the_rig_nor_the_guardian(lab, victim):
+    (lab.folder / "talkative").touch()
+    (lab.folder / "assay.py").write_text(f"{lab.OPENING}    {WAIT}")
+    screen, terminal = os.openpty()
+    lab.process = subprocess.Popen(
+        [lab.STRETTO, "run", "assay.py", "--rig", "rig.toml", "--out", "run"],
+        cwd=lab.folder,
+        preexec_fn=lambda: os.login_tty(terminal),
+    )
+    os.close(terminal)
+    lab.pid("protocol")
+    guardian, rig = lab.pid("guardian"), lab.pid("rig")
+    os.kill(rig, signal.SIGSTOP)
+    os.close(screen)
+    os.kill(rig, signal.SIGKILL if victim else signal.SIGCONT)
+    assert lab.process.wait(60) == (1 if victim else 128 + signal.SIGHUP)
+    assert lab.still_on() == []
+    lab.wait_for(lambda: is_gone(guardian))
+    assert lab.run.outcome == ("crashed" if victim else "interrupted")
+
+
+def test_a_simulated_rig_has_no_guardian(lab):
+    source = """
+        import subprocess
+        async def protocol(rig):
+            await rig.laser.on()
+            print(subprocess.check_output(["ps", "-e", "-o", "ppid=,pid="], text=True))
+    """
+    lab.start(source, opening="", rig=()).ends(0, "completed")
+    rows = [row for line in lab.out.splitlines() if len(row := line.split()) == 2]
+    children = {pid for parent, pid in rows if parent == str(lab.process.pid)}
+    assert len(children) == 2
+    assert sum(parent in children for parent, _ in rows) == 1  # which is ps
