@@ -166,6 +166,8 @@ class SMC100(Stage):
     async def _brake(self) -> StageStatus:
         async with self._line.stopping():
             await self._line.send("ST", repeat=True)
+            if (status := await self._status()).moving:  # braking, or the silent stop was lost
+                await self._line.send("ST", repeat=True)
             # At rest it may refuse a stop. That must not be taken for another command's error.
             await self._line.query("TE")
-            return await self._status()
+            return status

@@ -87,6 +87,13 @@ async def test_calls_at_once_do_not_toggle_each_other_back(autojump_clock):
         assert fake.heard.count("ens") == 2
 
 
+async def test_an_opening_that_is_cancelled_half_way_is_taken_back(autojump_clock):
+    async with sc10() as (shutter, fake):
+        with trio.move_on_after(0.005):
+            await shutter.open()
+        assert (fake.heard.count("ens"), fake.active, shutter.state.value) == (2, False, "shut")
+
+
 async def test_a_gated_shutter_is_disabled_without_a_flash(autojump_clock):
     async with sc10(mode=5, enabled=1) as (shutter, fake):
         assert shutter.state.value == "open"

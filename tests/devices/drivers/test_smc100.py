@@ -148,6 +148,14 @@ async def test_a_refusal_is_an_error_even_if_its_only_report_is_lost(autojump_cl
             await stage.speed.set("21 mm/s")
 
 
+async def test_a_stop_that_was_lost_is_sent_again(autojump_clock):
+    async with smc100() as (stage, fake):
+        fake.fault("ignored", on="ST")
+        with trio.move_on_after(0.1):
+            await stage.position.set("20 mm")
+        assert fake.controller.position == pytest.approx(1.2)
+
+
 async def test_an_old_error_is_not_blamed_on_the_next_move(autojump_clock):
     async with smc100() as (stage, fake):
         fake.controller.error = "A"
