@@ -1,0 +1,22 @@
+"""Runs inside.py where a broadcast can reach nothing: in a network with only a loopback."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ALONE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@pytest.mark.parametrize(("system", "library"), [("epics", "caproto"), ("tango", "tango")])
+def test_a_facility_holds_up_against_a_real_server(system, library):
+    pytest.importorskip(library)
+    try:
+        subprocess.run([*ALONE, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("no network namespace can be made here")
+    inside = Path(__file__).with_name("inside.py")
+    command = [*ALONE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", inside]
+    done = subprocess.run([*command, "-k", system], capture_output=True, text=True)
+    assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
