@@ -110,18 +110,16 @@ def _prompt(question: str) -> bool:
     """Says whether the answer will come from a terminal."""
     import termios
 
+    if at_terminal := os.isatty(0):
+        with suppress(OSError):  # it need not be the controlling terminal
+            if os.tcgetpgrp(0) != os.getpgrp():
+                raise _Unanswered("the command runs in the background")
+        with suppress(termios.error):  # what was typed before the question does not answer it
+            termios.tcflush(0, termios.TCIFLUSH)
     # The question has a line to itself, where the last redrawing of the progress line cannot reach.
-    show(f"\r\x1b[K\x1b[1;33m{question}\x1b[0m\a\n> " if os.isatty(2) else f"{question}\n> ")
-    if not os.isatty(0):
-        return False
-    with suppress(OSError, termios.error):  # it need not be the controlling terminal
-        if os.tcgetpgrp(0) != os.getpgrp():
-            raise _Unanswered("the command runs in the background")
-    with suppress(termios.error):
-        termios.tcflush(
-            0, termios.TCIFLUSH
-        )  # what was typed before the question does not answer it
-    return True
+    styled = at_terminal or os.isatty(2)
+    show(f"\r\x1b[K\x1b[1;33m{question}\x1b[0m\a\n> " if styled else f"{question}\n> ")
+    return at_terminal
 
 
 def _read_line(check: Callable[[], None]) -> str:
@@ -139,4 +137,7 @@ def _read_line(check: Callable[[], None]) -> str:
 def show(text: str) -> None:
     """Writes for the person, if there still is one."""
     with suppress(OSError, ValueError):
-        print(text, end="", file=sys.stderr, flush=True)
+        if os.isatty(0) and not os.isatty(2):  # they would wait for a question that is in a log
+            os.write(0, text.encode(errors="replace"))
+        else:
+            print(text, end="", file=sys.stderr, flush=True)
