@@ -79,3 +79,31 @@ def run(
 
 
 app.command(detect)
+
+
+@app.command
+def init(folder: Path = Path(), /) -> None:
+    """Write a starter rig file and protocol, and list the serial ports. Nothing is overwritten.
+
+    Parameters
+    ----------
+    folder
+        Where to write them. By default, here.
+    """
+    from .init import start
+
+    start(folder)
+
+
+@app.command
+def doctor(*, rig: Path | None = None) -> int:
+    """Check this computer and a rig's instruments, and change nothing.
+
+    Parameters
+    ----------
+    rig
+        The rig file. By default, the simulated rig.
+    """
+    from .doctor import examine
+
+    return examine(rig)

@@ -1,0 +1,66 @@
+"""`stretto init`, and the files that it writes."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+from serial.tools.list_ports_common import ListPortInfo
+from stretto.acquisition.runs import open_run
+from stretto.devices import StrettoError
+from stretto.sessions.cli import init, ports
+from stretto.sessions.rig_file import RigFile
+
+STRETTO = Path(sys.executable).with_name("stretto")
+COMMENTED = re.findall(r"^# \[.*\n(?:# .*\n)+", (init.STARTER / "rig.toml").read_text(), re.M)
+TABLES = [re.sub("(?m)^# ", "", table) for table in COMMENTED]
+
+
+def test_the_starter_runs_as_it_is(tmp_path):
+    for words in ("init", "run assay.py --rig rig.toml --duration 0.5s --out run"):
+        subprocess.run([STRETTO, *words.split()], cwd=tmp_path, check=True)
+    assert open_run(tmp_path / "run").outcome == "completed"
+
+
+def test_every_real_driver_has_a_table_to_uncomment():
+    offered = {table.get("driver") for text in TABLES for table in tomllib.loads(text).values()}
+    ours = {e.name for e in entry_points(group="stretto.drivers") if e.value.startswith("stretto.")}
+    assert offered - {None} == {name for name in ours if not re.match("simulated|playback", name)}
+
+
+@pytest.mark.parametrize("table", TABLES, ids=lambda table: table.split('"')[1])
+def test_a_table_that_is_uncommented_in_place_of_the_simulated_one_is_valid(tmp_path, table):
+    heading = table.splitlines()[0]
+    rest = re.sub(
+        rf"(?m)^{re.escape(heading)}\n(.+\n)+", "", (init.STARTER / "rig.toml").read_text()
+    )
+    (tmp_path / "rig.toml").write_text(f"{rest}\n{table}")
+    try:
+        file = RigFile(tmp_path / "rig.toml")
+    except StrettoError as error:
+        if "extra" not in str(error):
+            raise
+        pytest.skip(str(error))
+    assert heading.strip("[]").split(".")[0] in file.tables
+
+
+def test_nothing_is_overwritten_and_no_run_of_an_unknown_rig_is_suggested(tmp_path, capsys):
+    (tmp_path / "rig.toml").write_text("mine")
+    init.start(tmp_path)
+    assert (tmp_path / "rig.toml").read_text() == "mine"
+    assert (tmp_path / "assay.py").exists()
+    out = capsys.readouterr().out
+    assert "Kept" in out and "stretto run" not in out
+    with pytest.raises(StrettoError, match="cannot write in"):
+        init.start(tmp_path / "rig.toml")
+
+
+def test_ports_are_listed_with_what_is_on_them(tmp_path, capsys, monkeypatch):
+    port = ListPortInfo("/nowhere/ttyUSB7", skip_link_detection=True)
+    port.manufacturer, port.product, port.serial_number = "FTDI", "FT232R", "A1B2"
+    monkeypatch.setattr(ports, "comports", lambda: [port])
+    init.start(tmp_path / "new")
+    assert "/nowhere/ttyUSB7  FTDI, FT232R, A1B2" in capsys.readouterr().out
