@@ -77,8 +77,12 @@ class Declaration:
             else:
                 device, member = self._source()
                 if member not in (known := device.parameters()):
-                    hint = suggest(keys.reading, [f"{device.name}.{name}" for name in known])
-                    raise StrettoError(f"reading: there is no {keys.reading!r}. {hint}")
+                    hint = suggest(member, known)
+                    raise StrettoError(f"reading: {device.name} has no {member!r}. {hint}")
+                names = {"state": device.states, "port": getattr(device, "ports", ())}.get(member)
+                if names and (name := keys.bounds.get("equals")) not in (None, *names):
+                    hint = suggest(str(name), names)
+                    raise StrettoError(f"equals: {keys.reading} is never {name!r}. {hint}")
                 lock = Interlock.on_reading(
                     self._name, self._outputs, known[member], keys.bounds, *keys.times
                 )

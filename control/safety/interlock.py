@@ -54,6 +54,9 @@ class Interlock:
                 return f"{reading.device.name} is at fault: {reading.device.fault}"
             if value is None or reading.age > stale_after:
                 return f"{source} has had no new value for {stale_after:g} s"
+            if any(isinstance(value, str) != isinstance(x, str) for x in limits.values()):
+                kind = "is not a number" if isinstance(value, str) else "is not text"
+                raise StrettoError(f"{source} reads {value!r:.80}, which {kind}")
             holds = (
                 ("below" not in limits or value < limits["below"])
                 and ("above" not in limits or value > limits["above"])

@@ -97,6 +97,9 @@ class Safety(Device):
         for lock in self._interlocks:
             lock.on_verdict = self._hear
             self._hear(lock, True)  # an output may have been found on
+        async with trio.open_nursery() as nursery:
+            for _ in range(self._securing.total()):
+                nursery.start_soon(self._secure, self._backlog.receive_nowait())
 
     async def run(self) -> None:
         with self.events.listening(self._follow_stops):

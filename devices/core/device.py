@@ -48,6 +48,8 @@ class Device:
     """The instrument's model and serial number, once it is connected."""
     guarded: ClassVar[bool] = True
     """False where all that it does ends with the rig's process, so that it needs no guardian."""
+    states: ClassVar[Collection[str]] = ()
+    """All but "fault", where they are known, so that a misspelt one can be refused."""
     resting: ClassVar[Collection[str]] = ("off", "shut", "stopped", "idle", "ready", "unhomed")
     """In any other state it counts as running, which an interlock would trip."""
     name: str

@@ -21,6 +21,7 @@ class Camera(Device, ABC):
     """A camera that fills slots from a thread of its own. Its frames are known once connected."""
 
     family = "camera"
+    states = ("idle", "acquiring", "finished")
     guarded = False
     exposure: Setting
     frame_rate: Setting

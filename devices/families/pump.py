@@ -28,6 +28,7 @@ class Pump(Output):
     """A pump that never delivers more than its budget, by default its syringe's capacity."""
 
     family = "pump"
+    states = ("stopped", "running", "dispensing")
     safe_order = 1
     rate: Setting
 

@@ -12,6 +12,7 @@ class Shutter(Output):
     """A blade in the beam. Its driver's `_switch(True)` opens it, and confirms that it has."""
 
     family = "shutter"
+    states = ("shut", "open")
     safe_order = 0
 
     def __init__(self) -> None:

@@ -59,6 +59,7 @@ class Stage(Device, ABC):
     """
 
     family = "stage"
+    states = ("unhomed", "ready", "moving")
     safe_order = 1
 
     def __init__(

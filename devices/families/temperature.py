@@ -18,13 +18,14 @@ class TemperatureController(Device):
     """A bath or a Peltier stage."""
 
     family = "temperature controller"
+    states = ("regulating", "standby")
     setpoint: Setting
     temperature: Reading[Quantity]
 
     def __init__(self) -> None:
         super().__init__("regulating")
 
-    @command(timeout=math.inf)
+    @command(timeout=math.inf, passive=True)
     async def wait_until_stable(
         self,
         within: Amount = "0.1 K",

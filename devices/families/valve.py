@@ -13,6 +13,7 @@ class Valve(Device, ABC):
     """A selector whose ports have names. `ports` gives the position of each, counted from 1."""
 
     family = "valve"
+    states = ("ready", "moving")
 
     def __init__(self, ports: Mapping[str, int]) -> None:
         super().__init__("ready")
