@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.device import Device
-from ..core.errors import LimitError, StateError
+from ..core.errors import DeviceError, LimitError, StateError
 from ..core.parameters import Setting
 
 
@@ -25,7 +25,11 @@ class Output(Device, ABC):
             raise LimitError(f"its {level.name} of {error}; set that first") from None
         if self.stops == stops:
             just_before()
-            await self._switch(True)
+            try:
+                await self._switch(True)
+            except DeviceError:
+                if self.stops == stops:  # or else it is the stop that its read-back has found
+                    raise
         if self.stops != stops:
             await self.make_safe()
             raise StateError("a stop came while it was starting")

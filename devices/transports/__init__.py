@@ -3,5 +3,6 @@
 from .line import SerialLine
 from .numbers import NUMBER, confirm, written
 from .port import NoReply, Refused
+from .scpi import ScpiLine
 
-__all__ = ["NUMBER", "NoReply", "Refused", "SerialLine", "confirm", "written"]
+__all__ = ["NUMBER", "NoReply", "Refused", "ScpiLine", "SerialLine", "confirm", "written"]

@@ -5,6 +5,7 @@ import re
 import string
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import trio
 
@@ -15,8 +16,8 @@ from .port import NoReply, Port, Refused
 from .wires import Handshake, Link, open_wire
 
 LONGEST_REPLY = 65_536
-SPOILED = 0.05
-"""How long an instrument gets to complain of a spoiled command."""
+BLURT = 0.05
+"""How long the wire is left free for a reply that is of no use."""
 
 
 class SerialLine:
@@ -71,7 +72,7 @@ class SerialLine:
         self._identifying: set[object] = set()
         self._stop_lock = trio.Lock()
         self._stopper: object = None
-        self._stops = self._stops_seen = 0
+        self._last_stop = 0
 
     def encode(self, request: str) -> bytes:
         """The bytes of a request. It is called anew for each sending, just before it."""
@@ -116,8 +117,14 @@ class SerialLine:
         """The reply to a request that is safe to repeat. One unlike `expect` counts as garbled."""
         return await self._request(request, expect, repeat=True, acts=False)
 
-    async def number(self, request: str) -> float:
-        return float(await self.query(request, NUMBER))
+    async def number(self, request: str, scale: float = 1.0) -> float:
+        """The number that a query draws. `scale` is what one of our units is on the wire."""
+        value = float(await self.query(request, NUMBER))
+        return value if scale == 1 else float(f"{value / scale:.12g}")
+
+    async def flag(self, request: str) -> bool:
+        """The answer to a query that draws 0 or 1."""
+        return await self.query(request, "[01]") == "1"
 
     async def command(self, request: str, *, repeat: bool = False, expect: str = "") -> str:
         """Sends a request that changes something, and returns its reply: `expect`, or else `ack`.
@@ -155,8 +162,8 @@ class SerialLine:
         if self._stopper is task:
             yield
             return
-        self._stops += 1
-        port.stopping += 1
+        self._last_stop = port.stops = port.stops + 1
+        port.stoppers.append(task)
         try:
             async with self._stop_lock:
                 self._stopper = task
@@ -165,12 +172,12 @@ class SerialLine:
                 finally:
                     self._stopper = None
         finally:
-            port.stopping -= 1
+            port.stoppers.remove(task)
             port.wake()
 
     def reading(self, query: str, *, unit: str, scale: float = 1.0) -> Reading:
-        """A number that `query` reads. On the wire, one `unit` is `scale`."""
-        return Reading(self._reader(query, scale), unit=unit)
+        """A number that `query` reads."""
+        return Reading(partial(self.number, query, scale), unit=unit)
 
     def setting(
         self,
@@ -183,28 +190,30 @@ class SerialLine:
         states: Collection[str] | None = None,
         tolerance: float = 0.0,
     ) -> Setting:
-        """A number that a format such as "p {:.4f}" sets, and that is then read back.
+        """A number that `number` reads and `put` sets."""
+        read = partial(self.number, query, scale)
+        put = partial(self.put, query, write, unit=unit, scale=scale, tolerance=tolerance)
+        return Setting(read, put, unit=unit, limits=limits, states=states)
+
+    async def put(
+        self,
+        query: str,
+        write: str,
+        value: float,
+        *,
+        unit: str,
+        scale: float = 1.0,
+        tolerance: float = 0.0,
+    ) -> None:
+        """Sets a number by a format such as "p {:.4f}", and reads it back by `query`.
 
         `tolerance`, in `unit`, is for an instrument that rounds more than the format does.
         """
-        read, spec = self._reader(query, scale), next(iter(string.Formatter().parse(write)))[2] or ""
-
-        async def put(value: float) -> None:
-            sent = float(
-                written(value * scale, spec, unit if scale == 1 else "", tolerance * scale)
-            )
-            async with self.together():
-                await self.command(write.format(sent), repeat=True)
-                confirm(sent / scale, await read(), unit, tolerance)
-
-        return Setting(read, put, unit=unit, limits=limits, states=states)
-
-    def _reader(self, query: str, scale: float) -> Callable[[], Awaitable[float]]:
-        async def read() -> float:
-            value = await self.number(query)
-            return value if scale == 1 else float(f"{value / scale:.12g}")
-
-        return read
+        spec = next(iter(string.Formatter().parse(write)))[2] or ""
+        sent = float(written(value, spec, unit, tolerance, scale))
+        async with self.together():
+            await self.command(write.format(sent), repeat=True)
+            confirm(sent / scale, await self.number(query, scale), unit, tolerance)
 
     def _port(self) -> Port:
         if self._joined is None:
@@ -212,14 +221,14 @@ class SerialLine:
         return self._joined
 
     async def _queue(self, port: Port) -> bool:
-        task, stops = trio.lowlevel.current_task(), self._stops
-        if task is port.holder or task is self._stopper:
+        task, stops = trio.lowlevel.current_task(), port.stops
+        if task is port.holder or task in port.stoppers:
             return False
         try:
             port.queue.acquire_nowait()  # a turn of the loop costs a tenth of an exchange
         except trio.WouldBlock:
             await port.queue.acquire()
-        port.holder, self._stops_seen = task, stops
+        port.holder, port.stops_before_holder = task, stops
         return True
 
     def _dequeue(self, port: Port) -> None:
@@ -244,14 +253,14 @@ class SerialLine:
     ) -> str:
         """Takes the wire for one step at a time, so that no stop waits for more than one."""
         task = trio.lowlevel.current_task()
-        stop = task is self._stopper
+        stop = task in port.stoppers
         hurried, failed = stop and repeat and acts, False
         while True:
             await port.take(stop)
             sent = False
             try:
                 self._port()
-                if not (repeat or stop) and self._stops != self._stops_seen:
+                if not (repeat or stop) and self._last_stop > port.stops_before_holder:
                     raise StateError("a stop came before it was sent")
                 self._drain(port)
                 doubted = self._doubted and self._identify and task not in self._identifying
@@ -261,7 +270,7 @@ class SerialLine:
                 if hurried and (self._lost or doubted) and not self._strange:
                     # A stop cannot wait for the line to be in step. It is sent again once it is.
                     hurried, self._lost = False, True
-                    await self._exchange(port, request, None)
+                    await self._blurt(port, self.encode(request), request, expect is not None)
                     continue
                 if self._lost and self.probe:
                     await self._exchange(port, self.probe[0], ".*")
@@ -269,11 +278,11 @@ class SerialLine:
                 if not doubted:
                     sent = True
                     return await self._exchange(port, request, expect)
-            except (NoReply, OSError) as error:
+            except (NoReply, OSError, trio.ClosedResourceError) as error:
                 for line in port.lines.values():
                     line._lost = line._doubted = True
                 problem = str(error)
-                if isinstance(error, OSError):
+                if not isinstance(error, NoReply):
                     await port.hang_up()
                     problem = f"{self.port} broke off ({error}); check the cable"
                 if sent and not repeat:
@@ -288,18 +297,27 @@ class SerialLine:
             await self._recognise(task)
 
     async def _reopen(self, port: Port) -> None:
-        wire = port.wire = await open_wire(self.port, self._link)
+        port.wire = await open_wire(self.port, self._link)
         for line in port.lines.values():
             line._lost = True
             line._doubted = line._strange = line._identify is not None
-        if self.spoiler is not None:
-            with trio.move_on_after(SPOILED, shield=True):
-                await wire.send_all(self.spoiler.encode() + self.send_end)
-                while not self.split(port.buffer, self.spoiler):
-                    port.buffer += await wire.receive_some()
+        if not port.lines:  # closed meanwhile
+            await port.hang_up()
+        elif (spoiler := self.spoiler) is not None:
+            await self._blurt(port, spoiler.encode() + self.send_end, spoiler, self.ack is not None)
             self._drain(port)
             port.buffer = b""
-            port.quiet_until = trio.current_time() + self.pause_after(self.spoiler)
+
+    async def _blurt(self, port: Port, data: bytes, request: str, answered: bool) -> None:
+        """Writes on a line that is out of step, where a reply proves nothing."""
+        wire = port.wire
+        assert wire
+        with trio.move_on_after(self.timeout, shield=True) as scope:
+            await wire.send_all(data)
+            scope.deadline = trio.current_time() + BLURT
+            while answered and self._frame(port, request) is None:
+                port.buffer += await wire.receive_some()
+        port.quiet_until = trio.current_time() + self.pause_after(request)
 
     async def _recognise(self, task: object) -> None:
         assert self._identify

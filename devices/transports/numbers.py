@@ -7,11 +7,13 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 """The pattern of a plain or exponent number. Unlike `float`, it takes no "nan" or "1_0"."""
 
 
-def written(value: float, spec: str, unit: str = "", tolerance: float = 0.0) -> str:
-    """`value` in the format `spec`, unless that changes it by over 1 % and over `tolerance`."""
-    text = format(value + 0.0, spec)  # adding 0.0 takes the sign off -0.0
-    if abs(float(text) - value) > max(0.01 * abs(value), tolerance):
-        asked, sent = (f"{number} {unit}".rstrip() for number in (f"{value:g}", text))
+def written(
+    value: float, spec: str, unit: str = "", tolerance: float = 0.0, scale: float = 1.0
+) -> str:
+    """`value * scale` in the format `spec`, unless that is off by over 1 % and over `tolerance`."""
+    text = format(value * scale + 0.0, spec)  # adding 0.0 takes the sign off -0.0
+    if abs(float(text) / scale - value) > max(0.01 * abs(value), tolerance):
+        asked, sent = (f"{number:g} {unit}".rstrip() for number in (value, float(text) / scale))
         raise LimitError(f"{asked} would be sent as {sent}, over 1 % off; choose a rounder value")
     return text
 

@@ -34,7 +34,8 @@ class Port:
         self.queue = trio.Lock()
         """Held by the one task, stops apart, whose exchanges are next."""
         self.holder: object = None
-        self.stopping = 0
+        self.stoppers: list[object] = []
+        self.stops = self.stops_before_holder = 0
         self.busy = False
         self.quiet_until = -math.inf
         self._waiting = trio.lowlevel.ParkingLot()
@@ -70,7 +71,7 @@ class Port:
     async def take(self, stop: bool) -> None:
         """Waits for the wire. A pause is waited out first, so that a stop can still get ahead."""
         while True:
-            if self.busy or (self.stopping and not stop):
+            if self.busy or (self.stoppers and not stop):
                 await self._waiting.park()
             elif trio.current_time() < self.quiet_until:
                 await trio.sleep_until(self.quiet_until)

@@ -80,7 +80,8 @@ async def open_wire(port: str, link: Link) -> Wire:
                 _claim(port, held)
             return opener(port, link, held, token)
 
-    return await trio.to_thread.run_sync(open_it, abandon_on_cancel=True)
+    # VISA can take minutes. A port's reader thread would keep an abandoned one open for ever.
+    return await trio.to_thread.run_sync(open_it, abandon_on_cancel=opener is _open_visa)
 
 
 def _open_serial(port: str, link: Link, held: ExitStack, token: trio.lowlevel.TrioToken) -> Wire:
@@ -103,6 +104,9 @@ def _open_serial(port: str, link: Link, held: ExitStack, token: trio.lowlevel.Tr
     held.callback(opened.close)
     if os.name == "posix" and type(opened) is serial.Serial:
         return _Descriptor(opened, held.pop_all())
+    if bridge := getattr(opened, "_socket", None):
+        bridge.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a stop may wait 40 ms
+        _private.add(bridge)
     return _Threaded(opened, held.pop_all(), token)
 
 
