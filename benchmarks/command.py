@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tifffile
 from movies import SHARED
-from stretto.devices.simulated import SimulatedMovie
+from stretto.devices.simulated import Artefacts, SimulatedMovie
 
 SCRIPT = (
     "import sys, numpy, tifffile; sys.path.append(sys.argv[1]); from opencv_detector import detect;"
@@ -35,10 +35,11 @@ def measure(name, command, repeats):
 
 if __name__ == "__main__":
     detect = [Path(sys.executable).with_name("stretto"), "detect", "movie.tif", "--out", "a.csv"]
+    look = Artefacts(status_line=False)  # One would flood the peer with peaks.
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for count in 1_000, 10_000, 50_000:
-            movie = SimulatedMovie(count, landings=count // 10)
+            movie = SimulatedMovie(count, landings=count // 10, artefacts=look)
             tifffile.imwrite(
                 "movie.tif", iter(movie), shape=(count, *movie.shape), dtype="u2", bigtiff=True
             )

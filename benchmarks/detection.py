@@ -86,12 +86,13 @@ def spread(seconds, count):
 
 def measure(columns, rows, count):
     knocks = tuple(count * n // 4 for n in (1, 2, 3)[: 3 * (count >= 1000)])
+    look = Artefacts(knocks=knocks, status_line=False)  # One would flood the peer with peaks.
     movie = SimulatedMovie(
         count,
         landings=count // 10,
         shape=(rows, columns),
         seed=77,
-        artefacts=Artefacts(knocks=knocks),
+        artefacts=look,
     )
     with Ring((rows, columns), np.uint16) as default, default.reader("a") as reader:
         backlog = min(reader.quota, count)

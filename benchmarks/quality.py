@@ -64,7 +64,8 @@ def main(first="0", seeds="3", *words):
             frames, truth = make(seed)
             ours.append(score(detect(frames), truth, radius))
             if peer:
-                theirs.append(score(peer(frames), truth, radius))
+                # Without the last row, as a status line there would blind it.
+                theirs.append(score(peer(frames[:, :-1]), truth, radius))
         print(f"{name:42}{show(ours)}", f" | OpenCV {show(theirs)}" if peer else "", flush=True)
 
 
