@@ -4,16 +4,18 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import trio
 
 from ...acquisition.ring import Ring
 from ...devices import Camera, Device, Laser, Pump, Rack, Shutter, StrettoError, ungrouped
 from ..interlocks import rehearse
-from ..rig_file import RigFile
+from ..rig_file import SIMULATED_RIG, RigFile
+from ..rig_tables import DRIVERLESS, RigTables
 from . import ports
 from .exits import FAILED, say
 
@@ -55,13 +57,27 @@ class _Examination:
             "rig file": [],
         }
         self._file: RigFile | None = None
+        self._devices: dict[str, Device] = {}
+        self._tables: dict[str, dict[str, Any]] = {}
         try:
             self._file = RigFile(path)
+            self._devices, self._tables = self._file.instruments, self._file.tables
         except StrettoError as error:
             hint = ". `stretto init` writes one." if path and not path.exists() else ""
-            self.findings["rig file"].append(Finding("FAIL", f"{error}{hint}"))
-        self._devices = self._file.instruments if self._file else {}
+            mistakes = [f"{error}{hint}", *self._salvage(path or SIMULATED_RIG)]
+            self.findings["rig file"] += [Finding("FAIL", text) for text in dict.fromkeys(mistakes)]
         self.findings |= {f"[{name}]": [] for name in self._devices}
+
+    def _salvage(self, path: Path) -> Iterable[str]:
+        """Builds the devices of the sound tables, and gives the mistakes in the others."""
+        with suppress(StrettoError):
+            self._tables = (file := RigTables(path)).tables
+            for name, table in file.tables.items():
+                try:
+                    if name not in DRIVERLESS or "driver" in table:
+                        self._devices[name] = file.instrument(name, file.driver(name))
+                except StrettoError as error:
+                    yield str(error)
 
     async def run(self) -> None:
         counts = any(isinstance(device, Camera) for device in self._devices.values())
@@ -79,15 +95,13 @@ class _Examination:
             nursery.start_soon(self._in_thread, "shared memory", partial(_shared_memory, cameras))
 
     async def _check_rig(self, rack: Rack) -> None:
-        if self._file is None:
-            return
         rack.adopt(self._devices)
         async with trio.open_nursery() as nursery:
             for name, device in self._devices.items():
-                check = partial(
-                    self._check_device, rack, device, self._file.tables[name].get("port")
-                )
+                check = partial(self._check_device, rack, device, self._tables[name].get("port"))
                 nursery.start_soon(self._attempt, f"[{name}]", check)
+        if self._file is None:
+            return
         if len(rack.devices) < len(self._devices):
             later = "its limits and interlocks can be checked once every instrument answers"
             return self.findings["rig file"].append(Finding("note", later))

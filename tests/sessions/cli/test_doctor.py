@@ -104,6 +104,7 @@ async def test_every_failure_is_reported_with_its_remedy(doctor):
     async with fake.plugged() as port:
         rig = lamp("a", port) + lamp("b", "/nowhere/tty") + lamp("c", os.ttyname(held))
         rig += lamp("d", "rig.toml") + '[camera]\ndriver = "simulated-camera"'
+        rig += '\n[e]\ndriver = "manual-lazer"\n[f]\ndriver = "manual-valve"'
         status, out = await doctor(rig, STRETTO_DEVICE="abacus")
     os.close(master), os.close(held)
     assert status == 1
@@ -111,20 +112,14 @@ async def test_every_failure_is_reported_with_its_remedy(doctor):
     assert "FAIL [a] the key is off; turn it" in out
     assert re.search(r"FAIL \[b\] /nowhere/tty: No such file.*correct `port`", out)
     assert re.search(rf"FAIL \[c\] .* in use by process {os.getpid()} ", out)
+    assert re.findall(r"FAIL rig file rig.toml: \[(.)\]", out) == ["e", "f"]
     assert "FAIL [d] rig.toml is no serial port" in out
 
 
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        ('driver = "simulated-lazer"', "Did you mean"),
-        ('driver = "manual-laser"\nlimits.power = [0, 1]', "no unit"),
-    ],
-)
-async def test_a_mistake_in_the_rig_file_is_a_failure_like_any_other(doctor, table, message):
-    status, out = await doctor(f"[laser]\n{table}")
+async def test_a_limit_that_does_not_fit_its_instrument_is_a_failure(doctor):
+    status, out = await doctor('[laser]\ndriver = "manual-laser"\nlimits.power = [0, 1]')
     assert status == 1
-    assert re.search(f"FAIL rig file .*{message}", out) and "ok shared memory" in out
+    assert re.search("FAIL rig file .*has no unit", out)
 
 
 def test_a_port_that_is_closed_to_the_user_is_named_with_its_permissions(monkeypatch):

@@ -167,12 +167,18 @@ async def test_choices_go_by_name_and_counts_are_whole(bench):
         ('readings.state = "voltage"', "is taken"),
         ('readings."a b" = "voltage"', "cannot be a parameter"),
         ("", "declares nothing"),
-        ('readings.x = "misspelt"', "misspelt"),
     ],
 )
 async def test_a_table_that_does_not_fit_the_server_is_refused(bench, line, message):
     with pytest.raises(StrettoError, match=message):
         async with bench(line):
+            pass
+
+
+async def test_a_name_that_no_server_knows_is_refused(bench, monkeypatch):
+    monkeypatch.setattr(facility, "DEADLINE", 0.2)
+    with pytest.raises(DeviceError, match="misspelt"):
+        async with bench('readings.x = "misspelt"'):
             pass
 
 
