@@ -78,7 +78,7 @@ class Session:
                 ):
                     file.apply_limits()
                     interlocks = await rehearse(file.interlocks, self.describe())
-                    await self._guardian.arm(self.rack.events.now())
+                    await self._guardian.arm(self.rack)
                     rings: dict[Camera, Ring] = {}
                     for camera in file.instruments.values():
                         if isinstance(camera, Camera):

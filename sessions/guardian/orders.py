@@ -23,13 +23,13 @@ class Orders(TypedDict, total=False):
     text: str
     """The rig file as it was when the session began."""
     names: list[str]
-    """The devices to open."""
+    """The devices to build."""
     imports: list[str]
     """The rig's `sys.path`."""
     scratch: str
     """The command's private folder."""
-    armed: bool
-    """The session has connected every instrument, so that none of them is another's."""
+    armed: list[str]
+    """Those with a safe state. It comes when all are connected, so that none is another's."""
     epoch: float
     """What `time.monotonic` read when the session's clock read 0."""
     run: str

@@ -41,13 +41,14 @@ class Rescue:
         drivers = {name: file.driver(name) for name in orders.get("names", [])}
         self._drivers = dict(sorted(drivers.items(), key=lambda item: item[1].safe_order))
         self._undo: Sequence[tuple[str, str]] = ()
+        self._work: list[str] = []
         self._results: dict[str, Result] = {}
         self._go, self._building = threading.Event(), threading.Lock()
         groups = defaultdict[object, list[str]](list)
-        together = any(map(links_freely, drivers.values()))
+        self._together = any(map(links_freely, drivers.values()))
         for name in self._drivers:
             port = file.tables[name].get("port")
-            groups[together or (os.path.realpath(str(port)) if port else name)].append(name)
+            groups[self._together or (os.path.realpath(str(port)) if port else name)].append(name)
         self._threads = [
             threading.Thread(target=trio.run, args=[self._attend, names], daemon=True)
             for names in groups.values()
@@ -56,27 +57,22 @@ class Rescue:
             thread.start()
         threading.Timer(0.1, self._prepare).start()  # after the devices that need no units
 
-    def carry_out(self, undo: Sequence[tuple[str, str]]) -> list[Result]:
+    def carry_out(self, orders: Orders) -> list[Result]:
         """Returns, in a bounded time, how it went for each device that had something to be done."""
-        self._undo = undo
+        self._undo = orders.get("undo", [])
+        wanted = {*orders.get("armed", []), *dict(self._undo)}
+        self._work = [name for name in self._drivers if name in wanted]
         self._go.set()
         deadline = time.monotonic() + PATIENCE
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
         stuck = f"no answer within {PATIENCE:g} s"
-        return [
-            self._results.get(name, Result(name, stuck, time.monotonic()))
-            for name in self._drivers
-            if self._has_work(name)
-        ]
+        return [self._results.get(n, Result(n, stuck, time.monotonic())) for n in self._work]
 
     def _prepare(self) -> None:
         with self._building:
             if not self._go.is_set():
                 load_units()
-
-    def _has_work(self, name: str) -> bool:
-        return self._drivers[name].has_safe_state() or name in dict(self._undo)
 
     async def _attend(self, names: list[str]) -> None:
         try:
@@ -87,9 +83,11 @@ class Rescue:
                 rack = Rack(background)
                 rack.adopt(devices)
                 async with trio.open_nursery() as nursery:
-                    connected = {name: trio.Event() for name in names}
-                    for device in devices.values():
-                        nursery.start_soon(self._secure, rack, device, connected)
+                    connected = {
+                        n: trio.Event() for n in names if self._together or n in self._work
+                    }
+                    for name in connected:
+                        nursery.start_soon(self._secure, rack, devices[name], connected)
                 await rack.close()
         except Exception as error:
             failure = str(error) if isinstance(error, StrettoError) else repr(error)
@@ -99,10 +97,12 @@ class Rescue:
     async def _secure(self, rack: Rack, device: Device, connected: dict[str, trio.Event]) -> None:
         trouble = await rack.connect(device, CONNECT_TIMEOUT)  # the safe state is tried even so
         connected[device.name].set()
+        if device.name not in self._work:
+            return
         if links_freely(type(device)):
             for event in connected.values():
                 await event.wait()
-        earlier = {n for n, kind in self._drivers.items() if kind.safe_order < device.safe_order}
+        earlier = {n for n in self._work if self._drivers[n].safe_order < device.safe_order}
         with trio.move_on_after(HEAD_START):
             while earlier - self._results.copy().keys():  # noqa: ASYNC110 (they are other threads')
                 await trio.sleep(0.002)

@@ -12,7 +12,7 @@ from typing import Self
 
 import trio
 
-from ...devices import Device, StrettoError, UnsafeError, ungrouped
+from ...devices import Device, Rack, StrettoError, UnsafeError, ungrouped
 from ..rig_tables import RigTables
 from ..system import keep_from_forks, spawn
 from .orders import DONE, PING, Orders, Verdict, encode
@@ -95,20 +95,23 @@ class Guardian:
                             await self._confirmation()
                     answering.cancel()
 
-    async def arm(self, now: float) -> None:
-        """Returns once the guardian is ready to act. `now` is on the session's clock."""
-        if self._process:
+    async def arm(self, rack: Rack) -> None:
+        """Returns once the guardian is ready to act."""
+        # Some drivers have a safe state only if their table gives one, so the class cannot say.
+        devices = [rack.devices[name] for name in self._first.get("names", [])]
+        safe = [device.name for device in devices if device.has_safe_state()]
+        if safe or any(device.undos() for device in devices):
             self._armed = True
-            await self._tell({"armed": True, "epoch": time.monotonic() - now})
+            await self._tell({"armed": safe, "epoch": time.monotonic() - rack.events.now()})
             await self._confirmation()
 
     async def record_in(self, run: Path) -> None:
-        if self._process:
+        if self._armed:
             await self._tell({"run": str(run)})
 
     async def owe(self, undo: list[tuple[str, str]]) -> None:
         """Returns once the guardian knows of these commands."""
-        if self._process and undo:
+        if self._armed and undo:
             if undo != self._owed:
                 await self._tell({"undo": undo})
                 self._owed = undo

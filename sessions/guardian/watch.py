@@ -32,10 +32,10 @@ class Watch:
 
     def keep(self) -> None:
         cause = self._wait()
-        if not (cause and self._rescue and self._orders.get("armed")):
+        if not (cause and self._rescue and "armed" in self._orders):
             return
         kill_parent(self._orders.get("rig", 0), _EXIT_PATIENCE)  # one that hangs keeps its ports
-        results = self._rescue.carry_out(self._orders.get("undo", []))
+        results = self._rescue.carry_out(self._orders)
         failures = {result.name: result.failure for result in results if result.failure}
         unsafe = str(UnsafeError.about(failures))
         heard = self._pass_on({"verdict": {"unsafe": unsafe, "told": True}})
@@ -60,7 +60,7 @@ class Watch:
                     return "died"
             elif not is_parent(self._orders.get("rig", os.getppid())):
                 return "died"  # though a child of its holds the lifeline
-            elif self._orders.get("armed"):
+            elif "armed" in self._orders:
                 if silent == 0:
                     self._answer(PING)
                 silent += 1

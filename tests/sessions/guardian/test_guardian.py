@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import trio
 
 WAIT = "await trio.sleep_forever()"
 PROGRAM = """
@@ -217,3 +219,20 @@ def test_a_simulated_rig_has_no_guardian(lab):
     children = {pid for parent, pid in rows if parent == str(lab.process.pid)}
     assert len(children) == 2
     assert sum(parent in children for parent, _ in rows) == 1  # which is ps
+
+
+async def test_real_drivers_are_stopped_after_half_a_command_but_not_by_a_second_session(tmp_path):
+    from safety import running
+
+    async with running(tmp_path) as (laser, pump, pids):
+        second = [Path(sys.executable).with_name("stretto"), "run", "assay.py", "--rig", "rig.toml"]
+        refused = await trio.run_process(second, cwd=tmp_path, capture_stderr=True, check=False)
+        assert refused.returncode == 1 and b"DANGER" not in refused.stderr
+        assert laser.active and pump.active
+        os.kill(pids["rig"], signal.SIGSTOP)
+        await trio.sleep(0.1)
+        laser.hear("p 0.5")
+        os.kill(pids["rig"], signal.SIGKILL)
+    assert not (laser.active or pump.active)
+    assert laser.held["p?"] == 0.05
+    assert pump.held["SAF"] == 0 and pump.alarm == ""  # it was not the dead-man timer
