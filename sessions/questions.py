@@ -91,9 +91,9 @@ def _put(question: str, check: Callable[[], None]) -> str:
             show(f"\n(Next: {question})\n> ")  # it may be urgent
             while not _turn.acquire(timeout=_TICK):
                 check()
-        ending = "(no answer taken)\n"
+        ending = ""
         try:
-            at_terminal = _prompt(question)
+            at_terminal, ending = _prompt(question), "(no answer taken)\n"
             line = _read_line(check)
             ending = "" if at_terminal else f"{line}\n"
             return _ANSWER + line

@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple
 import trio
 
 from ...acquisition.ring import Ring
-from ...devices import Camera, Device, Laser, Pump, Rack, Shutter, StrettoError, ungrouped
+from ...devices import Camera, Device, Laser, Pump, Rack, Shutter, StrettoError
 from ..interlocks import rehearse
 from ..rig_file import SIMULATED_RIG, RigFile
 from ..rig_tables import DRIVERLESS, RigTables
+from ..system import ignore_signals, on_signals
 from . import ports
 from .exits import FAILED, say
 
@@ -38,8 +39,8 @@ def examine(path: Path | None) -> int:
     else:
         say(f"Checking {path}. Nothing will be changed.\n")
     examination = _Examination(path)
-    with ungrouped():
-        trio.run(examination.run)
+    if number := trio.run(_until_signalled, examination.run):
+        return 128 + number
     width = max(map(len, examination.findings))
     for subject, findings in examination.findings.items():
         for finding in findings:
@@ -47,6 +48,21 @@ def examine(path: Path | None) -> int:
     failed = [s for s, found in examination.findings.items() if "FAIL" in dict(found)]
     say(f"\nFailed: {', '.join(failed)}." if failed else "\nAll is well.")
     return FAILED if failed else 0
+
+
+async def _until_signalled(work: Callable[[], Awaitable[None]]) -> int:
+    """A signal cancels the work, so that every instrument is let go of. Returns its number."""
+    token, heard = trio.lowlevel.current_trio_token(), list[int]()
+
+    def hear(number: int) -> None:
+        heard.append(number)
+        token.run_sync_soon(scope.cancel)
+
+    with trio.CancelScope() as scope:
+        on_signals(hear)
+        await work()
+    ignore_signals()
+    return heard[0] if heard else 0
 
 
 class _Examination:

@@ -16,7 +16,7 @@ from stretto.sessions.cli import ports
 
 STRETTO = Path(sys.executable).with_name("stretto")
 DRIVERS = """
-import pathlib, trio
+import os, pathlib, trio
 from stretto.devices import *
 from stretto.devices.transports import SerialLine
 
@@ -41,6 +41,14 @@ class Lamp(Laser):
 
     async def close(self):
         await self._line.close()
+
+class Interrupted(Device):
+    async def connect(self):
+        os.kill(os.getpid(), 2)
+        await trio.sleep_forever()
+
+    async def close(self):
+        print("closed")
 
 class Partner(Device):
     arrived = 0
@@ -120,6 +128,11 @@ async def test_a_limit_that_does_not_fit_its_instrument_is_a_failure(doctor):
     status, out = await doctor('[laser]\ndriver = "manual-laser"\nlimits.power = [0, 1]')
     assert status == 1
     assert re.search("FAIL rig file .*has no unit", out)
+
+
+async def test_ctrl_c_ends_it_quietly_and_lets_go_of_the_instruments(doctor):
+    status, out = await doctor('[a]\ndriver = "mine:Interrupted"')
+    assert (status, out.splitlines()[1:]) == (130, ["", "closed"])
 
 
 def test_a_port_that_is_closed_to_the_user_is_named_with_its_permissions(monkeypatch):
