@@ -4,6 +4,7 @@ from .core.device import Description, Device, Member, command, stream
 from .core.errors import (
     DeviceError,
     InterlockError,
+    InUseError,
     LimitError,
     StateError,
     StrettoError,
@@ -36,6 +37,7 @@ __all__ = [
     "Events",
     "FrameInfo",
     "Gate",
+    "InUseError",
     "InterlockError",
     "Laser",
     "LimitError",

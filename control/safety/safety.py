@@ -129,7 +129,9 @@ class Safety(Device):
         self._begin_securing(devices)
         for scope in self._catchers:
             scope.cancel()
-        if not self._catchers:
+        if self._catchers:
+            self.warn(self.account())
+        else:
             self._job.stop(Ending("failed", self.account()))
 
     def _begin_securing(self, devices: Iterable[Device]) -> None:

@@ -21,6 +21,10 @@ class DeviceError(StrettoError):
     """An instrument failed, or did not answer in time."""
 
 
+class InUseError(DeviceError):
+    """Another program holds an instrument, so the rig is not this session's to touch."""
+
+
 class InterlockError(DeviceError):
     """An interlock or an emergency stop has refused a call, or has cut something short."""
 

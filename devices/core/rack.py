@@ -7,7 +7,7 @@ from itertools import groupby
 import trio
 
 from .device import Device
-from .errors import DeviceError, StrettoError, UnsafeError
+from .errors import DeviceError, InUseError, StrettoError, UnsafeError
 from .gate import Caller, Gate, caller
 
 CONNECT_TIMEOUT = 30.0
@@ -29,6 +29,8 @@ class Rack:
         """Why each device that may still be on could not be made safe at the latest try."""
         self.not_undone: dict[str, str] = {}
         """Why a command was not taken back, for each device that has no other safe state."""
+        self.taken: set[str] = set()
+        """The devices that could not be connected because another program holds them."""
         self._nursery = nursery
         self._opened: list[Device] = []
 
@@ -44,8 +46,16 @@ class Rack:
         self, device: Device, seconds: float = CONNECT_TIMEOUT, *, run: bool = True
     ) -> str:
         """Connects an adopted device and starts its background work, or says what went wrong."""
+
+        async def connect() -> None:
+            try:
+                await device.connect()
+            except InUseError:
+                self.taken.add(device.name)
+                raise
+
         self._opened.append(device)  # even one that fails may have its port open
-        failure = await _attempt(device.connect, seconds)
+        failure = await _attempt(connect, seconds)
         _adopt_parameters(device)
         if not failure:
             self.devices[device.name] = device
@@ -130,7 +140,10 @@ class Rack:
 
 @asynccontextmanager
 async def open_rack(devices: Mapping[str, Device]) -> AsyncGenerator[Rack]:
-    """Connects devices. However the block ends, they are made safe, or UnsafeError is raised."""
+    """Connects devices. However the block ends, they are made safe, or UnsafeError is raised.
+
+    The exception is a rig that another session turns out to be using: nothing is sent to that.
+    """
     with ungrouped():
         async with trio.open_nursery() as outer:
             rack = Rack(await outer.start(_keep_running))
@@ -139,7 +152,8 @@ async def open_rack(devices: Mapping[str, Device]) -> AsyncGenerator[Rack]:
                 yield rack
             finally:
                 with trio.CancelScope(shield=True):
-                    await rack.make_safe()
+                    if not rack.taken:
+                        await rack.make_safe()
                     await rack.close()
                 rack.check_safe()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from ..core.errors import DeviceError
+from ..core.errors import DeviceError, InUseError
 from .wires import Link, Wire, canonical
 
 _ports = trio.lowlevel.RunVar[list["Port"]]("ports")
@@ -50,7 +50,7 @@ class Port:
             ports.append(port := cls(name, link))
         elif address is None or address in port.lines or None in port.lines:
             at = "" if address is None else f" at the address {address}"
-            raise DeviceError(f"{name} is in use by another device of this process{at}")
+            raise InUseError(f"{name} is in use by another device of this process{at}")
         elif port.link != link or any(type(o) is not type(line) for o in port.lines.values()):
             raise DeviceError(f"the devices that share {name} need the same driver and settings")
         port.lines[address] = line

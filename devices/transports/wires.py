@@ -21,7 +21,7 @@ from typing import Any, Literal
 import serial
 import trio
 
-from ..core.errors import DeviceError
+from ..core.errors import DeviceError, InUseError
 
 Handshake = Literal["none", "xonxoff", "rtscts"]
 
@@ -285,7 +285,7 @@ def _in_use(port: str, pid: int) -> DeviceError:
     with suppress(OSError):
         words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ")
         holder = f"process {pid} ({' '.join(words.split()):.200})"
-    return DeviceError(f"{port} is in use by {holder}; end that first")
+    return InUseError(f"{port} is in use by {holder}; end that first")
 
 
 _private: "weakref.WeakSet[Any]" = weakref.WeakSet()

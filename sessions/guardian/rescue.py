@@ -97,7 +97,9 @@ class Rescue:
     async def _secure(self, rack: Rack, device: Device, connected: dict[str, trio.Event]) -> None:
         trouble = await rack.connect(device, CONNECT_TIMEOUT)  # the safe state is tried even so
         connected[device.name].set()
-        if device.name not in self._work:
+        if device.name in rack.taken:
+            self._results[device.name] = Result(device.name, trouble, time.monotonic())
+        if device.name in rack.taken or device.name not in self._work:
             return
         if links_freely(type(device)):
             for event in connected.values():

@@ -33,7 +33,7 @@ class Guardian:
         self._first = Orders(rig=os.getpid(), scratch=scratch)
         self._process: subprocess.Popen[bytes] | None = None
         self._sending = trio.Lock()
-        self._unconfirmed = 0
+        self._unsent, self._unconfirmed = b"", 0
         self._answered = trio.lowlevel.ParkingLot()
         self._owed: list[tuple[str, str]] = []
         self._armed = False
@@ -70,6 +70,9 @@ class Guardian:
             )
         while self._news:  # so that the pipe ends with the guardian
             os.close(self._news.pop())
+        self._unsent, self._unconfirmed = encode(self._first), 1
+        with suppress(OSError):
+            self._send()
 
     @asynccontextmanager
     async def attending(self, on_loss: Callable[[str], object]) -> AsyncGenerator[None]:
@@ -82,7 +85,6 @@ class Guardian:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._answer, answering, on_loss)
                 try:
-                    await self._tell(self._first)
                     yield
                 except UnsafeError as error:
                     verdict["unsafe"] = str(error)
@@ -118,15 +120,16 @@ class Guardian:
             await self._confirmation()
 
     async def _tell(self, changes: Orders) -> None:
-        data = encode(changes)
+        self._unsent += encode(changes)
+        self._unconfirmed += bool(changes)
         async with self._sending:
-            self._unconfirmed += bool(changes)
             with suppress(OSError):  # the guardian's death is noticed where it is listened to
-                while data:
-                    try:
-                        data = data[self._lifeline.send(data) :]
-                    except BlockingIOError:
-                        await trio.lowlevel.wait_writable(self._lifeline)
+                while self._unsent:
+                    await trio.lowlevel.wait_writable(self._lifeline)
+                    self._send()
+
+    def _send(self) -> None:
+        self._unsent = self._unsent[self._lifeline.send(self._unsent) :]
 
     async def _confirmation(self) -> None:
         while self._unconfirmed and not self._failure:

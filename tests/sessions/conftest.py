@@ -22,6 +22,8 @@ if "guardian" in sys.argv[0]:
 
 class Switch:
     async def connect(self):
+        if pathlib.Path(f"{self.name}.taken").exists():
+            raise InUseError("it is another's")
         if pathlib.Path(f"{self.name}.on").exists():
             self.enter("on")
         pathlib.Path("rig.pid").write_text(str(os.getpid()))

@@ -167,7 +167,14 @@ if "guardian" in sys.argv[0]:
     assert lab.pid("rig") == lab.process.pid  # nobody else has connected
 
 
-def test_a_session_that_was_refused_an_instrument_leaves_it_alone_when_killed(lab):
+def test_a_session_that_is_refused_one_instrument_stops_no_other(lab):
+    (lab.folder / "laser.on").touch()
+    (lab.folder / "pump.taken").touch()
+    assert (lab.start("pass").finish(), lab.err) == (1, "Error: pump: it is another's\n")
+    assert lab.still_on() == ["laser"]
+
+
+def test_a_session_that_is_killed_before_it_has_the_rig_leaves_it_alone(lab):
     (lab.folder / "laser.on").touch()
     (lab.folder / "never-connects").touch()
     lab.start("pass").pid("guardian")
