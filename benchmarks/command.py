@@ -35,7 +35,7 @@ def measure(name, command, repeats):
 
 if __name__ == "__main__":
     detect = [Path(sys.executable).with_name("stretto"), "detect", "movie.tif", "--out", "a.csv"]
-    look = Artefacts(status_line=False)  # One would flood the peer with peaks.
+    look = Artefacts(status_line=False, dead_pixels=0)  # Those blind the script.
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for count in 1_000, 10_000, 50_000:

@@ -86,7 +86,7 @@ def spread(seconds, count):
 
 def measure(columns, rows, count):
     knocks = tuple(count * n // 4 for n in (1, 2, 3)[: 3 * (count >= 1000)])
-    look = Artefacts(knocks=knocks, status_line=False)  # One would flood the peer with peaks.
+    look = Artefacts(knocks=knocks, status_line=False, dead_pixels=0)  # Those blind OpenCV.
     movie = SimulatedMovie(
         count,
         landings=count // 10,

@@ -55,7 +55,7 @@ def show(scores):
 
 def main(first="0", seeds="3", *words):
     sys.path.append(str(SHARED / "peers"))
-    peer = __import__("opencv_detector").detect if SHARED.is_dir() and not words else None
+    peer = __import__("opencv_detector").detect if SHARED.is_dir() else None
     for name, radius, make in cases():
         if words and not any(word in name for word in words):
             continue
@@ -64,8 +64,8 @@ def main(first="0", seeds="3", *words):
             frames, truth = make(seed)
             ours.append(score(detect(frames), truth, radius))
             if peer:
-                # Without the last row, as a status line there would blind it.
-                theirs.append(score(peer(frames[:, :-1]), truth, radius))
+                # A status line or a pixel of 0 would blind it.
+                theirs.append(score(peer(np.maximum(frames[:, :-1], 1)), truth, radius))
         print(f"{name:42}{show(ours)}", f" | OpenCV {show(theirs)}" if peer else "", flush=True)
 
 
