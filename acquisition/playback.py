@@ -38,13 +38,14 @@ class PlaybackCamera(Camera):
         shape: tuple[int, int] | None = None,
         dtype: str | None = None,
         pixel_size: tuple[str, str] | None = None,
+        black_level: float = 0.0,
     ) -> None:
         super().__init__()
         self.frame_rate = Setting(unit="Hz", limits=(1e-4, 1e6))
         if frame_rate is not None:
             self.frame_rate.value = self.frame_rate.check(frame_rate)
         self._measure_pixels(pixel_size)
-        self._loop = loop
+        self._loop, self.black_level = loop, black_level
         self._open = partial(
             open_movie,
             path,

@@ -61,7 +61,8 @@ class Ledger:
                 raise StrettoError(
                     f"Reader {name!r} asks for a quota of {quota}, but {free} of the ring's "
                     f"{len(self.holders)} slots are unclaimed ({claims}the camera has "
-                    f"{self._loans}). Change the quota, close a reader, or give the ring more slots."
+                    f"{self._loans}). Change the quota, close a reader, or give the ring more "
+                    "slots."
                 )
             # Frames are offered in this order, so a leader has decided before its follower does.
             self.inboxes.append(inbox := Inbox(self, name, latest, quota, *leaders[-1:]))

@@ -67,7 +67,10 @@ class Analysis:
 
         ring, run, camera, warned = self._ring, self._run, self._camera, False
         settings = DetectorSettings(
-            polarity=self._polarity, full_scale=camera.full_scale, pixel_size=camera.pixel_size
+            polarity=self._polarity,
+            full_scale=camera.full_scale,
+            black_level=camera.black_level,
+            pixel_size=camera.pixel_size,
         )
         with Detector(ring.shape, ring.dtype, settings, first_id=run.next_id) as detector:
             detector.pin(ring.memory)

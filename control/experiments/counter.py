@@ -80,6 +80,9 @@ class Counter(Device):
                 f"{self.name}: {camera.name} has played its file to the end, so there is nothing "
                 "more to count. With `loop = true` in the rig file it starts again"
             )
+        await camera.prepare()
+        if self._analysis:
+            raise StateError(f"{self.name}: another counting began first")
         watchdog = Watchdog(camera, self._devices, self._patience, self._blind_limit)
 
         def in_vain(waited: float) -> bool:

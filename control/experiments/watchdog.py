@@ -44,7 +44,8 @@ class Watchdog:
         self._silence = self._silence + TICK if frame == self._frame else 0
         self._analysing = self._analysing + TICK if analysing else 0
         self._darkness = self._darkness + TICK if self._lighting.dark else 0
-        self._blindness += TICK
+        if not (self._camera.triggered_by and self._silence > 1):  # It only waits for a trigger.
+            self._blindness += TICK
         self._frame = frame
 
     @property
@@ -56,9 +57,12 @@ class Watchdog:
         if self._mishap:
             return self._mishap
         if self._silence > frame_timeout(self._camera):
+            remedy = "the camera and its cable"
+            if self._camera.triggered_by:
+                remedy = "its trigger, or raise its `trigger_timeout`"
             return (
                 f"no frame has come from {self._camera.name} for {self._silence:.0f} s; "
-                "check the camera and its cable"
+                f"check {remedy}"
             )
         if self._darkness > self._patience and (dark := self._lighting.dark):
             return (

@@ -6,7 +6,7 @@ from ...devices import Camera, Quantity, Setting, magnitude
 def frame_timeout(camera: Camera) -> float:
     """Returns the seconds of silence after which frames have stopped, as opposed to being slow."""
     rate, exposure = _value(camera, "frame_rate", "Hz"), _value(camera, "exposure", "s")
-    return 3 + 3 * max(1 / rate if rate else 0, exposure)
+    return 3 + 3 * max(1 / rate if rate else 0, exposure) + camera.trigger_timeout
 
 
 def _value(camera: Camera, name: str, unit: str) -> float:

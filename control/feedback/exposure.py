@@ -8,9 +8,11 @@ import trio
 from ...devices import (
     Camera,
     Device,
+    DeviceError,
     Event,
     Quantity,
     Reading,
+    Receipt,
     StateError,
     command,
     magnitude,
@@ -59,6 +61,7 @@ class ExposureLoop(Device):
             return None
         if dark := self._lighting.dark:
             raise StateError(str(dark))
+        await camera.prepare()
         async with self._building:
             if self._meter is None:
                 self._meter = await trio.to_thread.run_sync(self._build, abandon_on_cancel=True)
@@ -108,15 +111,18 @@ class ExposureLoop(Device):
         camera, exposure = self._camera, self._camera.exposure
         present = await exposure.get()
         shortest = max(exposure.limits[0], magnitude("1 us", present.unit))  # 0 cannot be scaled
-        rule = ExposureRule(present.magnitude, shortest, exposure.limits[1])
+        black = camera.black_level / (camera.full_scale or 1)
+        rule = ExposureRule(present.magnitude, shortest, exposure.limits[1], black)
         with self._ring.reader("exposure", latest=True) as reader:
             while True:
                 # Also at first: only a receipt tells which frames have the present exposure.
-                receipt = await exposure.set(Quantity(rule.exposure, present.unit))
+                receipt = await self._apply(rule, present.unit)
                 changed, heard = False, trio.current_time()
                 while not changed:
                     if self.state.value != "tuning":
                         await trio.sleep(PAUSE)
+                    elif self._waiters and camera.triggered_by == "software":
+                        await camera.trigger()
                     arrived, seen = await trio.to_thread.run_sync(
                         self._look, reader, receipt.revision or 0, receipt.time
                     )
@@ -129,6 +135,17 @@ class ExposureLoop(Device):
                         self._report("frozen", f"no frames come from {camera.name}")
                     elif seen:
                         changed = self._judge(rule, seen)
+
+    async def _apply(self, rule: ExposureRule, unit: str) -> Receipt:
+        """Settles for the nearest exposure that the camera has. If it is broken, this raises."""
+        exposure = self._camera.exposure
+        rule.exposure = min(rule.exposure, exposure.limits[1])  # A new rate may have lowered it.
+        try:
+            return await exposure.set(Quantity(rule.exposure, unit))
+        except DeviceError:
+            nearest = await exposure.get()
+            rule.exposure = nearest.magnitude
+            return await exposure.set(nearest)
 
     def _look(
         self, reader: "Reader", revision: int, since: float

@@ -26,11 +26,13 @@ COUNTING = Band(0.70, 0.98, looks=10)
 class ExposureRule:
     """Steps by the ratio of target to level, which a linear sensor meets in one step.
 
-    A black offset makes such a step fall short, never long, so the level nears the target from
-    one side. Only a saturated frame, which hides how bright it is, can lead past the target.
+    Both are taken above `black`, the level in the dark. A further offset makes a step fall short,
+    never long, so the level nears the target from one side. Only a saturated frame, which hides
+    how bright it is, can lead past the target.
     """
 
-    def __init__(self, exposure: float, shortest: float, longest: float) -> None:
+    def __init__(self, exposure: float, shortest: float, longest: float, black: float = 0) -> None:
+        self._black = black
         self._limits = shortest, longest
         self.exposure = self._limited(exposure)
         """What the camera should be set to, in the unit of the limits."""
@@ -42,7 +44,7 @@ class ExposureRule:
 
         `level` is that of the bright parts, and `saturated` the share of pixels at full scale.
         """
-        wanted = self._limited(self.exposure * _factor(level, saturated))
+        wanted = self._limited(self.exposure * _factor(level, saturated, self._black))
         if self.state != "tuning":
             band = COUNTING if counting else RESTING
             self._strays = 0 if band.holds(level) else self._strays + 1
@@ -62,8 +64,10 @@ class ExposureRule:
         return min(max(exposure, self._limits[0]), self._limits[1])
 
 
-def _factor(level: float, saturated: float) -> float:
+def _factor(level: float, saturated: float, black: float) -> float:
+    light, target = ((value - black) / (1 - black) for value in (level, TARGET))
+    target = max(target, 0.01)
     if level >= 0.99:
-        return TARGET / (1 + 4 * saturated**2)
+        return target / (1 + 4 * saturated**2)
     # The few counts of a dim frame are coarse, so long steps are capped and fall a little short.
-    return (TARGET / max(level, TARGET / 30)) ** 0.97
+    return (target / max(light, target / 30)) ** 0.97

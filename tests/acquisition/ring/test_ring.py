@@ -251,3 +251,26 @@ def test_the_default_quota_outlasts_a_stall_of_a_second_at_40_frames_a_second(sh
 def test_an_absurd_ring_is_refused(arguments):
     with pytest.raises(StrettoError, match="A ring"):
         Ring(*arguments)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(loans=st.integers(1, 5), steps=st.lists(st.tuples(st.integers(0, 3), st.integers(0, 20))))
+def test_a_camera_that_borrows_always_has_its_loans_and_never_a_readers_slot(loans, steps):
+    ring = Ring((1, 1), "uint32", loans + 5, loans=loans)
+    accounts = [Account(ring.reader("r", quota=quota), False, 0) for quota in (2, 3)]
+    assert ring.unclaimed == 0
+    borrowed = []
+    for number, (action, which) in enumerate(steps):
+        borrowed += ring.borrow()
+        assert len(dict(borrowed)) == len(borrowed) >= loans
+        for _, pixels in borrowed:
+            pixels[:] = 999_999
+        slot, pixels = borrowed.pop(which % len(borrowed))
+        if action:  # or the frame was incomplete
+            pixels[:] = number
+            ring.publish(slot, FrameInfo(number))
+        ring.give_back(slot)
+        account = accounts[which % 2]
+        account.take(None) if action < 3 else account.leases.clear()
+        for account in accounts:
+            account.check_pixels()

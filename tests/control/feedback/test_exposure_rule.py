@@ -77,3 +77,10 @@ def test_while_counting_it_holds_still_unless_the_light_leaves_its_band():
 
 def test_a_passing_bubble_moves_nothing():
     assert not moves(([1.0] * 5 + [0.9]) * 10, counting=True)
+
+
+def test_a_known_black_level_saves_steps():
+    expose = sensor(black=0.4)
+    known, unknown = (tune(ExposureRule(0.1, 1e-9, 1e9, black), expose) for black in (0.4, 0))
+    assert len(known) <= 3 < len(unknown)
+    assert 0.88 <= expose(known[-1])[0] <= 0.92
