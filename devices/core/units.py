@@ -121,7 +121,7 @@ def load_units() -> Any:
     """pint's registry. It takes half a second to load, so a session asks before anything is on."""
     import pint
 
-    registry: Any = pint.UnitRegistry()
+    registry: Any = pint.UnitRegistry()  # pyright: ignore[reportUnknownVariableType]
     registry.define("frame = 1")
     registry.define("fps = frame / second")
     return registry
