@@ -4,6 +4,7 @@ import math
 import queue
 from collections import deque
 
+import numpy as np
 import pytest
 import trio
 from stretto.acquisition.runs import RunWriter
@@ -11,6 +12,7 @@ from stretto.control.experiments import Counter
 from stretto.control.feedback import ExposureLoop
 from stretto.devices import DeviceError, LimitError, StateError, StrettoError
 from stretto.devices.drivers.cameras.genicam import GenICamCamera
+from stretto.devices.drivers.cameras.packing import FORMATS
 from stretto.devices.drivers.cameras.stamps import Arrival
 
 
@@ -209,6 +211,17 @@ async def test_packed_pixels_are_unpacked(name, vector, pixels, spare, watch, st
         [(_, frame)] = await seen.frames(1)
         assert frame.ravel().tolist() == (pixels * 8)[:15]
         assert camera.full_scale == 2 ** int(name[4:6]) - 1
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+def test_a_large_frame_is_unpacked_over_its_own_payload(bits):
+    wanted = np.random.default_rng(0).integers(0, 2**bits, (301, 503))
+    stream = (wanted.reshape(-1, 1) >> np.arange(bits) & 1).astype(np.uint8)
+    packed, pixels = np.packbits(stream, bitorder="little"), np.zeros(wanted.shape, np.uint16)
+    payload = pixels.reshape(-1).view(np.uint8)[: packed.size]
+    payload[:] = packed
+    FORMATS[f"Mono{bits}p"].unpack(payload, pixels)
+    assert np.array_equal(pixels, wanted)
 
 
 @pytest.mark.parametrize(

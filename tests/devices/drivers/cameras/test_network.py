@@ -22,7 +22,7 @@ def test_in_a_namespace(aravis):
     if subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
         pytest.skip("network namespaces are not allowed")
     inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    inner += ["-o", "python_functions=isolated_"]
+    inner += ["-n", "0", "-o", "python_functions=isolated_"]  # They share one port.
     done = subprocess.run([*ISOLATED, *inner], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
