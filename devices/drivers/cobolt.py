@@ -1,7 +1,6 @@
 """Cobolt lasers of the 04, 05, 06 and 08 series, in constant power."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from ..core.device import command
@@ -9,10 +8,10 @@ from ..core.errors import StateError
 from ..core.parameters import Reading, Setting
 from ..core.units import Quantity, magnitude
 from ..families.laser import WatchedLaser
-from ..transports import Refused, SerialLine
+from ..transports import NUMBER, Refused, SerialLine
 
 WARM_UP = 300.0
-_SERIAL = r"^\d{2,}$"
+_SERIAL = r"^[A-Za-z-]*\d\w+$"
 _FAULTS = {
     "1": "it has a temperature fault: check its heat sink",
     "3": "its interlock has been open: close it",
@@ -31,8 +30,8 @@ class _Words(NamedTuple):
 
 _CLASSIC = _Words("p", "pa?", 1e-3, "gam?", "1", "cp")
 _NEWER = _Words(
-    "laser:cp:power:setpoint",
-    "laser:power?",
+    "LASer:CP:POWer:SETPoint",
+    "LASer:POWer?",
     1.0,
     "laser:runmode?",
     "ConstantPower",
@@ -68,16 +67,18 @@ class Cobolt(WatchedLaser):
         if re.search(r"-06-.*-1\d{3}(-C)?,", self.identity):
             self._words = _NEWER
         highest = "gmlp?" if self._words is _CLASSIC else f"{_NEWER.setpoint}? max"
-        self._most = await self._line.number(highest)
-        self.power.narrow("0 mW", Quantity(self._most, "mW"))
+        self._most = float(await self._line.optional(highest, NUMBER) or 0)
+        if self._most > 0:
+            self.power.narrow("0 mW", Quantity(self._most, "mW"))
         await super().connect()
 
     async def close(self) -> None:
         await self._line.close()
 
     async def alarms(self) -> list[str]:
-        alarms = ["its interlock is open: close it"] if await self._optional("ilk?") == "1" else []
-        if (code := await self._optional("f?", r"\d+")) not in ("", "0"):
+        ask = self._line.optional
+        alarms = ["its interlock is open: close it"] if await ask("ilk?", "[01]") == "1" else []
+        if (code := await ask("f?", r"\d+")) not in ("", "0"):
             fault = _FAULTS.get(code, f"it reports fault {code}: see its manual")
             alarms.append(f"{fault}, then `await rig.{self.name}.clear_fault()`")
         return alarms
@@ -98,16 +99,12 @@ class Cobolt(WatchedLaser):
 
     async def _identify(self) -> str:
         serial = await self._line.query("sn?", _SERIAL)
-        return f"Cobolt {await self._optional('glm?', '.*-.*') or 'laser'}, serial {serial}"
-
-    async def _optional(self, query: str, expect: str = "[01]") -> str:
-        """Older firmware lacks many queries."""
-        with suppress(Refused):
-            return await self._line.query(query, expect)
-        return ""
+        model = await self._line.optional("glm?", "(?!OK$).+")
+        return f"Cobolt {model or 'laser'}, serial {serial}"
 
     async def _level(self) -> Setting:
-        if await self._optional(self._words.mode, r"\d|\w{3,}") not in ("", self._words.constant):
+        mode = await self._line.optional(self._words.mode, r"\d|\w{3,}")
+        if mode not in ("", self._words.constant):
             raise StateError(
                 "it is in constant current or modulation, where neither its power nor a limit on "
                 f"that has a say; `await rig.{self.name}.constant_power()` first"
@@ -142,8 +139,14 @@ class Cobolt(WatchedLaser):
                     raise Refused("it is still on after being told to go off")
             return
         async with line.together():
-            autostart = await self._optional("@cobas?") == "1"
+            autostart = await line.optional("@cobas?", "[01]") == "1"
             if not await self._is_on():  # or `@cob1` would drop the light and begin again
-                await line.command("@cob1" if autostart else "l1")
+                try:
+                    await line.command("@cob1" if autostart else "l1")
+                except Refused as error:
+                    if autostart or "autostart" not in str(error).lower():
+                        raise
+                    autostart = True  # though it would not say so when it was asked
+                    await line.command("@cob1")
         what = "light: it may be warming up, or want its key turned off and on"
         await self._wait_for(what, self._shines, WARM_UP if autostart else 30, stops)

@@ -111,7 +111,8 @@ class RegloICC(DosingPump):
         await self._line.close()
 
     async def _identify(self) -> str:
-        return f"{await self._line.query('1#')}, serial {await self._line.query('1xS', r'.+')}"
+        model, serial = await self._line.query("1#"), await self._line.optional("1xS")
+        return model + f", serial {serial}" * bool(serial)
 
     async def _address(self) -> None:
         """Without this a digit names a whole pump, and `1H` starts every channel."""

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -11,7 +12,7 @@ from ..core.errors import LimitError
 from ..families.stage import Stage, StageStatus, measure
 from ..transports import NUMBER, Refused, SerialLine
 
-_REPLY = re.compile(r"@(\d\d) (\d+) (?:(\d\d) )?(OK|RJ) (IDLE|BUSY) ([A-Z-]{2}) (.*)")
+_REPLY = re.compile(r"@(\d\d) (\d+) (?:(\d\d?) )?(OK|RJ) (IDLE|BUSY) ([A-Z-]{2}) (.*)")
 _OF_DEVICE = ("get device", "get system")  # these are refused when they name an axis
 _POSITION = "get pos"
 _SPEED = 1.6384  # what `maxspeed` is for one microstep a second
@@ -113,24 +114,26 @@ class Zaber(Stage):
         await self._line.close()
 
     async def alarms(self) -> list[str]:
-        return [_explain(flag) for flag in await self._warnings() if flag[0] != "N"]
+        gravest = (await self._position())[1]
+        return [_explain(flag) for flag in await self._warnings(gravest) if flag[0] != "N"]
 
     async def _identify(self) -> str:
-        try:
-            model = await self._line.query("get device.id", r"\d+")
-        except Refused:  # the name before firmware 7
-            model = await self._line.query("get deviceid", r"\d+")
-        with suppress(Refused):
-            model += ", serial " + await self._line.query("get system.serial", r"\d+")
-        return f"Zaber device {model}"
+        ask = partial(self._line.optional, expect=r"\d+")
+        model = await ask("get device.id") or await ask("get deviceid")  # before firmware 7
+        serial = await ask("get system.serial")
+        return f"Zaber device {model}".rstrip() + f", serial {serial}" * bool(serial)
 
-    async def _warnings(self) -> list[str]:
-        return (await self._line.query("warnings", r"\d+(?: [A-Z]{2})*")).split()[1:]
+    async def _warnings(self, gravest: str) -> list[str]:
+        listed = await self._line.optional("warnings", r"(?:\d+|[A-Z-]{2})(?: [A-Z]{2})*")
+        return re.findall("[A-Z]{2}", listed or gravest)
+
+    async def _position(self) -> list[str]:
+        return (await self._line.query(_POSITION, rf"\w+ .. {NUMBER}")).split()
 
     async def _status(self) -> StageStatus:
-        status, flag, steps = (await self._line.query(_POSITION, rf"\w+ .. {NUMBER}")).split()
+        status, flag, steps = await self._position()
         # A reply shows only the gravest flag, which may hide that the reference is lost.
-        flags = [flag] if flag in ("--", "WR") or flag[0] == "N" else await self._warnings()
+        flags = [flag] if flag in ("--", "WR") or flag[0] == "N" else await self._warnings(flag)
         self._flags = [flag for flag in flags if flag[0] == "F" or flag == "WL"]
         homed = "WR" not in flags and "WH" not in flags
         trouble = "; ".join(map(_explain, self._flags))

@@ -18,6 +18,8 @@ from .wires import Handshake, Link, open_wire
 LONGEST_REPLY = 65_536
 BLURT = 0.05
 """How long the wire is left free for a reply that is of no use."""
+BRIEF = 0.2
+"""How much longer than usual a reply may take before an optional query counts as unknown."""
 
 
 class SerialLine:
@@ -73,6 +75,9 @@ class SerialLine:
         self._stop_lock = trio.Lock()
         self._stopper: object = None
         self._last_stop = 0
+        self._offered: dict[str, bool] = {}
+        self._on_trial: set[str] = set()
+        self._latency = 0.0
 
     def encode(self, request: str) -> bytes:
         """The bytes of a request. It is called anew for each sending, just before it."""
@@ -100,6 +105,11 @@ class SerialLine:
         """How long the instrument must be left alone after an exchange."""
         return self.pause
 
+    def patience(self, request: str) -> float:
+        """How long the reply to a request may take."""
+        brief = request in self._on_trial
+        return min(self.timeout, BRIEF + 2 * self._latency) if brief else self.timeout
+
     async def open(self, identify: Callable[[], Awaitable[str]]) -> str:
         """Opens the port, and returns what `identify` says. It must say so after any break, too."""
         self._joined = self._joined or Port.join(self.port, self._link, self.address, self)
@@ -116,6 +126,19 @@ class SerialLine:
     async def query(self, request: str, expect: str = ".*") -> str:
         """The reply to a request that is safe to repeat. One unlike `expect` counts as garbled."""
         return await self._request(request, expect, repeat=True, acts=False)
+
+    async def optional(self, request: str, expect: str = ".+") -> str:
+        """Like `query`, for one that some models lack. From those it returns "".
+
+        One that meets it with silence or nonsense is not asked again. One that has answered must.
+        """
+        with suppress(Refused):
+            if self.probe and request not in self._offered:
+                async with self.together():
+                    return await self._try_out(request, expect, self.probe[0])
+            if self._offered.get(request, True):
+                return await self.query(request, expect)
+        return ""
 
     async def number(self, request: str, scale: float = 1.0) -> float:
         """The number that a query draws. `scale` is what one of our units is on the wire."""
@@ -215,6 +238,20 @@ class SerialLine:
             await self.command(write.format(sent), repeat=True)
             confirm(sent / scale, await self.number(query, scale), unit, tolerance)
 
+    async def _try_out(self, request: str, expect: str, probe: str) -> str:
+        reply = ""
+        for _ in range(2):
+            self._on_trial.add(request)
+            try:
+                reply = await self.query(request, expect)
+                break
+            except NoReply:
+                await self.query(probe)  # or it is the whole instrument that is silent
+            finally:
+                self._on_trial.discard(request)
+        self._offered[request] = bool(reply)
+        return reply
+
     def _port(self) -> Port:
         if self._joined is None:
             raise DeviceError(f"{self.port} is not open")
@@ -287,7 +324,7 @@ class SerialLine:
                     problem = f"{self.port} broke off ({error}); check the cable"
                 if sent and not repeat:
                     raise NoReply(f"{problem}. {request!r} may have been carried out") from None
-                if failed:
+                if failed or (sent and request in self._on_trial):
                     raise NoReply(problem) from None
                 failed = True
                 continue
@@ -356,10 +393,9 @@ class SerialLine:
         assert wire
         probe, mark = self.probe or (None, "")
         probing = request == probe
+        began, patience = trio.current_time(), self.patience(request)
         try:
-            with trio.CancelScope(
-                deadline=trio.current_time() + self.timeout, shield=True
-            ) as scope:
+            with trio.CancelScope(deadline=began + patience, shield=True) as scope:
                 await wire.send_all(self.encode(request))
                 if expect is None:
                     await trio.lowlevel.cancel_shielded_checkpoint()
@@ -384,7 +420,7 @@ class SerialLine:
                     if probe is not None and port.owed[probe] and re.search(mark, text):
                         port.owed[probe] -= 1
                         if probing:
-                            reply = text
+                            reply, self._latency = text, trio.current_time() - began
                             if not port.owed[probe]:
                                 break
                             # That may have answered an earlier probe, with more to follow.
@@ -402,7 +438,7 @@ class SerialLine:
             if probing or probe is None:
                 port.buffer = b""
             raise NoReply(
-                f"no reply to {request!r} on {self.port} within {self.timeout:g} s"
+                f"no reply to {request!r} on {self.port} within {patience:.3g} s"
                 + (f", only {junk[:60]!r}" if junk else "")
                 + "; check the instrument's power, its cable and the baud rate"
             )

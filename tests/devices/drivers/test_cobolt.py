@@ -66,11 +66,11 @@ class FakeCobolt(FakeInstrument):
 class NewerCobolt(FakeCobolt):
     def obey(self, request):
         match request.split(" "):
-            case ["laser:cp:power:setpoint?", "max"]:
+            case ["LASer:CP:POWer:SETPoint?", "max"]:
                 return "100.0"
-            case ["laser:cp:power:setpoint?" | "laser:power?" as word]:
-                return f"{1000 * float(super().obey('p?' if 'cp' in word else 'pa?')):.6f}"
-            case ["laser:cp:power:setpoint", milliwatts]:
+            case ["LASer:CP:POWer:SETPoint?" | "LASer:POWer?" as word]:
+                return f"{1000 * float(super().obey('p?' if 'CP' in word else 'pa?')):.6f}"
+            case ["LASer:CP:POWer:SETPoint", milliwatts]:
                 return super().obey(f"p {float(milliwatts) / 1000}")
             case ["laser:runmode?"]:
                 return "ConstantPower"
@@ -176,6 +176,28 @@ async def test_going_off_by_itself_is_a_fault_and_it_is_not_lit_again(fake, lase
     await trio.sleep(5)
     assert "went off by itself; it has a temperature fault" in laser.fault
     assert fake.starts == 1
+
+
+@pytest.mark.parametrize("unknown", [ILLEGAL, None, "OK"])
+async def test_an_old_one_works_without_its_optional_queries(fake, unknown, autojump_clock):
+    lacking = ("glm?", "gmlp?", "gam?", "@cobas?")
+    fake.serial, fake.held["@cobas?"] = "A7863", 1
+    fake.answer = lambda request: unknown if request in lacking else fake.obey(request)
+    async with open_rack({"laser": (laser := Cobolt(fake.port))}):
+        assert laser.identity == "Cobolt laser, serial A7863"
+        assert trio.current_time() < 1
+        await laser.on()
+        began = trio.current_time()
+        await laser.power.set("12 mW")
+        assert (await laser.output.get(), trio.current_time()) == ("12 mW", began)
+
+
+async def test_neither_slowness_nor_an_outage_passes_for_a_lacking_query(fake, autojump_clock):
+    fake.held["gam?"], fake.delay = 0, 0.4
+    async with open_rack({"laser": (laser := Cobolt(fake.port))}):
+        fake.fault("ignored", times=2)
+        with pytest.raises(StateError, match="constant_power"):
+            await laser.on()
 
 
 async def test_an_echo_is_skipped(fake, laser, autojump_clock):

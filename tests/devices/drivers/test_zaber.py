@@ -272,3 +272,13 @@ def test_the_motion_drivers_are_built_without_slow_imports():
         "assert 'pint' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_one_that_neither_names_itself_nor_lists_its_flags_works(autojump_clock):
+    fake = FakeZaber(flags=("WH",))
+    answer = fake.answer
+    fake.answer = lambda request: answer(re.sub("device|system|warnings", "unknown", request))
+    async with zaber(fake) as (stage, _):
+        assert await stage.alarms() == ["it is not homed; call home() (WH)"]
+        await stage.home()
+        assert (stage.identity, await stage.state.get()) == ("Zaber device", "ready")

@@ -100,6 +100,13 @@ def test_it_conforms(check):
     check(Subject(lambda port: RegloICC(port, "10 mL", channel=2), FakeReglo, values=rates))
 
 
+async def test_one_that_tells_no_serial_number_connects(autojump_clock):
+    async with (fake := FakeReglo()).plugged(pty=False) as port:
+        fake.serial = "#"
+        async with open_rack({"pump": (pump := RegloICC(port, "1 L"))}):
+            assert pump.identity == "REGLO ICC 0114 312"
+
+
 async def test_its_bytes_over_a_pty_are_the_makers():
     async with pumping(pty=True) as (first, second, fake):
         await first.rate.set("0.0013 mL/min")
