@@ -6,7 +6,7 @@ from contextlib import suppress
 from ..core.errors import DeviceError, LimitError
 from ..core.parameters import Setting
 from ..families.thermostat import Thermostat
-from ..transports import NUMBER, NoReply, Refused, SerialLine, confirm
+from ..transports import NUMBER, Refused, SerialLine, confirm
 from ..transports.wires import Handshake
 
 _COMMAND_FAULTS = {
@@ -30,7 +30,7 @@ class _Line(SerialLine):
         return super().split(buffer.translate(None, b"\x11\x13"), request)  # XON and XOFF
 
     def pause_after(self, request: str) -> float:
-        return 0.3 if request.startswith("OUT_") or request == self.spoiler else 0.02
+        return 0.3 if request.startswith("OUT_") else 0.02
 
 
 class Julabo(Thermostat):
@@ -47,9 +47,8 @@ class Julabo(Thermostat):
             bits=bits,
             handshake=handshake,
             reply_end="\n",
-            spoiler="? ?",
+            spoiler=None,  # the probe does as well, and leaves no error on a clean line
         )
-        self._has_choice: bool | None = None  # of several setpoints
         self._warning = ""
         self.setpoint = Setting(self._read, self._regulate_at, unit="degC", limits=(-95, 400))
         self.temperature = line.reading("IN_PV_00", unit="degC")
@@ -59,9 +58,9 @@ class Julabo(Thermostat):
         await self._learn()
 
     async def alarms(self) -> list[str]:
-        alarms = await super().alarms()
         async with self._turn:
-            found = [*alarms, self._warning, _other_setpoint(await self._chosen())]
+            other = _other_setpoint(await self._chosen())
+        found = [*await super().alarms(), self._warning, other]
         return [alarm for alarm in found if alarm]
 
     async def close(self) -> None:
@@ -88,20 +87,7 @@ class Julabo(Thermostat):
 
     async def _chosen(self) -> int:
         """Which setpoint is in force. A model that has only one meets the question with silence."""
-        line = self._line
-        if self._has_choice is None:
-            async with line.together():
-                usual, line.timeout = line.timeout, 0.4
-                try:
-                    await line.query("IN_MODE_01", "[012]")
-                    self._has_choice = True
-                except NoReply:
-                    line.timeout = usual
-                    await self._status()  # shows that it is still there, and clears the fault
-                    self._has_choice = False
-                finally:
-                    line.timeout = usual
-        return int(await line.query("IN_MODE_01", "[012]")) if self._has_choice else 0
+        return int(await self._line.optional("IN_MODE_01", "[012]") or 0)
 
     async def _read(self) -> float:
         return await self._line.number(f"IN_SP_0{await self._chosen()}")
@@ -128,6 +114,7 @@ class Julabo(Thermostat):
 
     async def _out(self, setting: str) -> int:
         """A setting draws no reply. What became of it shows, once, in the status."""
+        await self._status()  # or an earlier request's fault would be taken for this one's
         await self._line.send(f"OUT_{setting}", repeat=True)
         return (await self._status())[0]
 

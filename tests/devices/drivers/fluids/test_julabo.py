@@ -90,6 +90,18 @@ async def test_a_refused_setpoint_changes_nothing(value, spoil, error, words, au
         assert (fake.held["SP_00"], fake.held["MODE_05"]) == ("20.00", "0")
 
 
+async def test_a_model_with_one_setpoint_is_quick_and_left_without_an_error(autojump_clock):
+    fake = FakeJulabo()
+    del fake.held["MODE_01"]
+    async with bathing(fake) as (bath, _):
+        assert set(fake.heard) == {"VERSION", "STATUS", "IN_MODE_05"}
+        assert (await bath.alarms(), fake.complaint) == ([], "")
+        assert trio.current_time() < 1
+        fake.complaint = "-08 INVALID COMMAND"
+        await bath.setpoint.set("25 degC")
+        assert await bath.temperature.get() == "25 degC"
+
+
 async def test_alarms_are_listed_and_do_not_keep_it_from_connecting(autojump_clock):
     fake = FakeJulabo()
     fake.alarm, fake.held["MODE_01"] = "-14 TEMPERATURE CUT-OUT", "1"
