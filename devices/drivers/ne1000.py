@@ -17,7 +17,9 @@ from ..transports import NoReply, Refused, SerialLine, confirm, written
 _DEAD_MAN = 5  # s
 _SHORTEST_STROKE, _LONGEST_STROKE = 30, 120  # mm, of a full syringe
 _STEPS = 0.002  # mm: the motor's last steps, by which its count may miss a dose
-_FLOAT = r"\d+\.?\d*"
+_FLOAT = r"(?:\d+\.?\d*|\.\d+)"
+_BY_VERSION = "VER", r"^.NE\d|^A\?"
+_BY_MODE = "SAF", r"^.\d+$|^A\?"  # as a safe packet it is taken in either mode, and shows which
 _RATES = {"UM": 1, "UH": 1 / 60, "MM": 1000, "MH": 1000 / 60}  # in µL/min
 _VOLUMES = {"UL": 1, "ML": 1000}
 _ALARMS = {
@@ -48,7 +50,7 @@ class _Line(SerialLine):
     def __init__(self, port: str, baud: int, address: int) -> None:
         super().__init__(
             port,
-            probe=None,
+            probe=_BY_VERSION,
             baud=baud,
             spoiler=str(address).ljust(18, "~"),  # long enough to finish any half of a safe packet
             timeout=0.5 + 400 / max(baud, 1),
@@ -56,14 +58,18 @@ class _Line(SerialLine):
         )
         self.safe = False
         self.alarm = ""
-        self._doubt_mode()
+        self._heard = False
 
     def encode(self, request: str) -> bytes:
         payload = f"{self.address}{request}".encode()
-        framed = self.safe or request.startswith("SAF")
+        # Until a reply comes, the probes take turns: a pump that lacks safe mode knows no packets.
         if request.startswith(("SAF", "VER")):
-            self._doubt_mode()  # until the reply
-        return _packet(payload) if framed else payload + b"\r"
+            self.probe = _BY_VERSION if request == "SAF" else _BY_MODE
+        return _packet(payload) if self.safe or request == "SAF" else payload + b"\r"
+
+    def patience(self, request: str) -> float:
+        # One that has not even answered the spoiler may be pumping in safe mode, with a stop due.
+        return self.timeout if self._heard or request != "VER" else self.timeout / 2
 
     def split(self, buffer: bytes, request: str) -> tuple[bytes, bytes] | None:
         for head in re.finditer(rb"\x02([\x07-\x2f]?)\d\d[A-Z][ -~]*", buffer):
@@ -76,7 +82,7 @@ class _Line(SerialLine):
 
     def overhear(self, frame: bytes) -> bool:
         if reply := self.decode(frame, ""):
-            self.safe, self.probe = frame[1] < 0x30, ("VER", r"^.NE\d|^A\?")
+            self.safe, self.probe, self._heard = frame[1] < 0x30, _BY_VERSION, True
             if reply.startswith("A?"):
                 self.alarm = reply[2:]
         return False
@@ -104,15 +110,19 @@ class _Line(SerialLine):
     async def tell(self, request: str) -> str:
         return (await self.ask(request, acts=True))[0]
 
+    async def offer(self, request: str) -> None:
+        """Tells it something that a model which does not know the command can do without."""
+        try:
+            await self.tell(request)
+        except _Declined as error:
+            if error.code != "?":
+                raise
+
     async def status(self) -> str:
         return (await self.ask(""))[0]
 
     def trouble(self) -> str:
         return self.alarm and _ALARMS.get(self.alarm, f"it raised the alarm {self.alarm!r}")
-
-    def _doubt_mode(self) -> None:
-        # A pump takes a safe packet with SAF in either mode, and its reply shows which.
-        self.probe = ("SAF", r"^.\d+$|^A\?")
 
 
 class NE1000(DosingPump):
@@ -144,7 +154,7 @@ class NE1000(DosingPump):
         super().__init__(capacity or most, budget)
         self._line = _Line(port, baud, address)
         self._direction = "INF" if direction == "infuse" else "WDR"
-        self._programmed = False
+        self._programmed = self._armed = False
         self._unsaved: float | None = None  # the pump does not store a rate set while it runs
         self.rate = Setting(self._read_rate, self._set_rate, unit="uL/min", limits=(0, 1_000_000))
 
@@ -176,7 +186,7 @@ class NE1000(DosingPump):
     async def _read_rate(self) -> float:
         async with self._turn:
             if not (rate := await self._rate()) and await self._line.status() == "S":
-                await self._line.tell("PHN1")
+                await self._line.offer("PHN1")
                 return await self._rate()
             return rate
 
@@ -236,12 +246,12 @@ class NE1000(DosingPump):
             line.alarm, self._programmed = "", False
         if not self._programmed:
             for request in ("PHN2", "FUNSTP", "PHN1", "FUNRAT"):
-                await line.tell(request)
+                await line.offer(request)
             with suppress(_Declined):  # a model without the setting does not resume anyway
                 await line.tell("PF0")
             self._programmed = True
         else:
-            await line.tell("PHN1")
+            await line.offer("PHN1")
         if await self._diameter() != float(self._bore):
             await line.tell(f"DIA{self._bore}")
             confirm(float(self._bore), await self._diameter(), "mm")
@@ -259,25 +269,44 @@ class NE1000(DosingPump):
         await line.tell(f"DIR{self._direction}")
         if (await line.ask("DIR", "[A-Z]{3}"))[1] != self._direction:
             raise Refused("it kept its old direction; check its panel and its TTL inputs")
-        number, unit = _volume_request(volume or 0)
-        for request in (f"VOL{unit}", f"VOL{number}", f"CLD{self._direction}"):
-            await line.tell(request)
-        _, held = await line.ask("VOL", f"{_FLOAT}[UM]L")
-        confirm(volume or 0, float(held[:-2]) * _VOLUMES[held[-2:]], "µL")
+        await self._write_volume(volume or 0)
+        await line.offer(f"CLD{self._direction}")
         confirm(0, await self._moved() or 0, "µL on its counter")
-        await line.tell(f"SAF{_DEAD_MAN}")
-        if line.alarm or not line.safe:
-            raise Refused(line.trouble() or "it would not arm its dead-man timer")
+        self._armed = True
+        await line.offer(f"SAF{_DEAD_MAN}")
+        if not line.safe:  # it may have changed its mode only after the reply
+            await self._identify()
+        if line.alarm:
+            raise Refused(line.trouble())
+        if not line.safe:
+            self.warn("it has no dead-man timer, so it would go on pumping with its cable out")
+
+    async def _write_volume(self, volume: float) -> None:
+        async def held() -> tuple[float, int]:
+            _, text = await self._line.ask("VOL", f"{_FLOAT}[UM]L")
+            return float(text[:-2]), _VOLUMES[text[-2:]]
+
+        with suppress(_Declined):  # in older firmware, the diameter alone decides the unit
+            await self._line.tell(f"VOL{_volume_request(volume)[1]}")
+        _, scale = await held()
+        number = _digits(volume / scale, "µL" if scale == 1 else "mL")
+        await self._line.tell(f"VOL{number}")
+        confirm(float(number) * scale, math.prod(await held()), "µL")
 
     async def _go(self) -> None:
         try:
             reply = await self._line.command("RUN", expect=r"A\?.|[IWSPTUX](\?[A-Z]*)?")
         except NoReply:
-            if await self._line.status() in "IW" or await self._moved():
+            if await self._started():
                 return
             raise
         if reply[1:]:
             raise Refused(f"it would not start: {self._line.trouble() or _ERRORS.get(reply[1:])}")
+        if reply in "SP" and not await self._started():
+            raise Refused("it ignored the start; check its panel and its TTL inputs")
+
+    async def _started(self) -> bool:
+        return await self._line.status() in "IW" or bool(await self._moved())
 
     async def _reset(self) -> None:
         for _ in range(3):  # the first STP only pauses it
@@ -290,9 +319,10 @@ class NE1000(DosingPump):
     async def _rest(self) -> None:
         async with self._line.stopping():
             await self._reset()
-            if self._line.safe:
+            if self._line.safe or self._armed:
                 with suppress(DeviceError), trio.move_on_after(0.5):  # it has stopped all the same
-                    await self._line.tell("SAF0")
+                    await self._line.offer("SAF0")
+                    self._line.safe = self._armed = False
 
     async def _ending(self, volume: float | None) -> str | None:
         status = await self._line.status()
@@ -302,14 +332,17 @@ class NE1000(DosingPump):
             return "it was paused at its panel or by its TTL input"
         if status != "S":
             return None
-        if volume and abs((moved := await self._moved() or 0) - volume) > (
-            0.01 * volume + self._area * _STEPS
-        ):
+        if not volume or (moved := await self._moved()) is None:
+            return self._line.trouble()
+        if abs(moved - volume) > 0.01 * volume + self._area * _STEPS:
             return f"it stopped by itself after {moved:g} of {volume:g} µL; check its panel"
         return ""
 
     async def _moved(self) -> float | None:
-        _, counts = await self._line.ask("DIS", f"I{_FLOAT}W{_FLOAT}[UM]L")
+        try:
+            _, counts = await self._line.ask("DIS", f"I{_FLOAT}W{_FLOAT}[UM]L")
+        except _Declined:
+            return None
         if self._line.alarm == "R":  # the count went with the power
             return None
         infused, withdrawn = counts[1:-2].split("W")

@@ -270,13 +270,47 @@ async def test_a_start_that_never_arrived_is_an_error(autojump_clock):
         assert fake.held["SAF"] == 0
 
 
-@pytest.mark.parametrize("setting", ["VOL", "DIR", "SAF"])
+@pytest.mark.parametrize("setting", ["VOL", "DIR"])
 async def test_a_pump_that_ignores_part_of_its_program_is_not_started(setting, autojump_clock):
     async with pumping() as (pump, fake):
         fake.deaf_to = setting
         with pytest.raises(DeviceError):
             await pump.dispense("5 uL")
         assert "RUN" not in fake.done
+
+
+class BasicNE1000(FakeNE1000):
+    """Knows no packets, no programs, no counters and no choice of unit."""
+
+    split = FakeInstrument.split
+
+    def __init__(self):
+        super().__init__()
+        self.held["phases"][2] = {"FUN": "STP"}
+
+    def obey(self, name, value):
+        lacking = name in ("SAF", "PHN", "FUN", "PF0", "CLD", "DIS") or value in ("UL", "ML")
+        return "?" if lacking else super().obey(name, value)
+
+
+@pytest.mark.parametrize("delay", [0, 0.1])
+async def test_a_pump_with_only_the_basic_commands_doses(delay, autojump_clock):
+    (fake := BasicNE1000()).delay, events = delay, []
+    async with pumping(fake) as (pump, _):
+        with pump.events.listening(events.append):
+            assert await pump.dispense("20 uL") == "20 uL"
+        with pytest.raises(LimitError, match="1 %"):
+            await pump.dispense("0.4 uL")
+    assert fake.pumped["INF"] == pytest.approx(20)
+    assert "no dead-man timer" in str(events)
+    assert "\x02" not in "".join(fake.heard)
+
+
+async def test_a_start_that_is_acknowledged_and_ignored_is_an_error(autojump_clock):
+    async with pumping() as (pump, fake):
+        fake.begin = lambda phase: None
+        with pytest.raises(DeviceError, match="ignored the start"):
+            await pump.start()
 
 
 async def test_a_cancelled_dose_is_not_resumed_by_the_next(autojump_clock):
