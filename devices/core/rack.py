@@ -1,7 +1,7 @@
 """The devices of one rig: connected together, watched, and made safe in order."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from itertools import groupby
 
 import trio
@@ -54,7 +54,9 @@ class Rack:
                 self.taken.add(device.name)
                 raise
 
-        self._opened.append(device)  # even one that fails may have its port open
+        self.taken.discard(device.name)
+        if device not in self._opened:
+            self._opened.append(device)  # even one that fails may have its port open
         failure = await _attempt(connect, seconds)
         _adopt_parameters(device)
         if not failure:
@@ -139,23 +141,30 @@ class Rack:
 
 
 @asynccontextmanager
+@trio.lowlevel.enable_ki_protection
 async def open_rack(devices: Mapping[str, Device]) -> AsyncGenerator[Rack]:
     """Connects devices. However the block ends, they are made safe, or UnsafeError is raised.
 
     The exception is a rig that another session turns out to be using: nothing is sent to that.
     """
-    with ungrouped():
+    with ExitStack() as last, ungrouped():
         async with trio.open_nursery() as outer:
             rack = Rack(await outer.start(_keep_running))
+            last.callback(rack.check_safe)
             try:
                 await rack.add(devices)
                 yield rack
             finally:
-                with trio.CancelScope(shield=True):
-                    if not rack.taken:
-                        await rack.make_safe()
-                    await rack.close()
-                rack.check_safe()
+                # In a task of its own, because a Ctrl-C gets past any shield of the main task's.
+                outer.start_soon(_wind_up, rack)
+
+
+@trio.lowlevel.enable_ki_protection
+async def _wind_up(rack: Rack) -> None:
+    with trio.CancelScope(shield=True):
+        if not rack.taken:
+            await rack.make_safe()
+        await rack.close()
 
 
 @contextmanager

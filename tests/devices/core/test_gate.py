@@ -1,7 +1,9 @@
 import functools
+import signal
 
 import pytest
 import trio
+import trio.testing
 from stretto.devices import (
     Caller,
     Device,
@@ -212,3 +214,20 @@ async def test_devices_connect_at_once_and_a_failure_names_its_device(autojump_c
             pass
     assert trio.current_time() - start < 1.1
     assert sorted(log) == [("a", "cool"), ("b", "cool")]
+
+
+def test_ctrl_c_during_the_clean_up_neither_cuts_it_short_nor_hides_a_failure():
+    log = []
+
+    async def impatiently():
+        signal.raise_signal(signal.SIGINT)
+        await trio.sleep(1)
+
+    async def main():
+        devices = {"stuck": Heater([], 0, break_down), "pump": Heater(log, 1, impatiently)}
+        async with open_rack(devices):
+            pass
+
+    with pytest.raises(UnsafeError, match="STUCK MAY STILL BE ON"):
+        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0.01))
+    assert log == [("pump", "cool")]
