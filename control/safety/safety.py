@@ -1,7 +1,7 @@
 """`rig.safety`: trips interlocks, stops everything in an emergency, and latches both."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable
 from contextlib import asynccontextmanager
 from typing import NoReturn
@@ -37,8 +37,8 @@ class Safety(Device):
         """The cause of each trip that has not been reset, by the name of its interlock."""
         self._rack, self._job, self._interlocks = rack, job, interlocks
         self._undos = {device: device.undos() for lock in interlocks for device in lock.outputs}
-        self._started: set[Device] = set()
-        """Outputs with no states of their own, whose last call may have started them."""
+        self._started = defaultdict[Device, set[str]](set)
+        """For outputs with no states: each setting in use, and each undo that is due."""
         self._catchers: set[trio.CancelScope] = set()
         self._securing = Counter[Device]()
         self._to_secure, self._backlog = trio.open_memory_channel[Device](math.inf)
@@ -118,7 +118,7 @@ class Safety(Device):
             self._begin_securing(lock.outputs)
 
     def _runs(self, device: Device) -> bool:
-        return device.state.value not in device.resting or device in self._started
+        return device.state.value not in device.resting or bool(self._started.get(device))
 
     def _trip(self, name: str, cause: str, devices: Iterable[Device]) -> None:
         devices = sorted(devices, key=lambda device: device.safe_order)
@@ -181,14 +181,15 @@ class Safety(Device):
             if lock.objection:
                 raise InterlockError(f"refused by the interlock {lock.name!r}: {lock.objection}")
         if locks and call.device.family == "device" and call.device.state.value == "ready":
-            if call.kind == "set" and call.data["value"] == 0:
-                self._started.discard(call.device)
+            started = self._started[call.device]
+            if call.kind == "set" and call.data["value"] == getattr(call.device, call.name).at_rest:
+                started.discard(call.name)
             else:
-                self._started.add(call.device)
+                started.add(call.rules.undo or call.name)
 
     def _refuse_latched(self, call: Call) -> None:
         trips = self.trips.value
-        if not trips or not _acts(call):
+        if not trips or not call.acts:
             return
         # The rig's own loops go on, but none of them may switch anything on.
         stopped = EMERGENCY in trips and (call.caller is self._job or call.rules.undo)
@@ -198,24 +199,18 @@ class Safety(Device):
     def _holding(self, call: Call) -> list[Interlock]:
         """The interlocks that have a say. An output with a switch can always have its level set."""
         undos = self._undos.get(call.device)
-        if undos is None or not _acts(call) or call.name in undos:
+        if undos is None or not call.acts or call.name in undos:
             return []
         if call.kind == "set" and undos and not call.rules.undo:
             return []
         return [lock for lock in self._interlocks if call.device in lock.outputs]
 
     def _follow_stops(self, event: Event) -> None:
-        if self._started and event.kind in ("safe", "command"):
-            self._started -= {
-                device
-                for device in self._started
-                if (event.kind == "safe" and event.source == device.name)
-                or any(event.source == f"{device.name}.{undo}" for undo in self._undos[device])
-            }
-
-
-def _acts(call: Call) -> bool:
-    return not (call.kind == "get" or call.rules.stops or call.rules.passive)
+        for device, started in self._started.items():
+            if event.kind == "safe" and event.source == device.name:
+                started.clear()
+            elif event.kind == "command":
+                started -= {u for u in self._undos[device] if event.source == f"{device.name}.{u}"}
 
 
 async def _nothing() -> AsyncGenerator[NoReturn]:

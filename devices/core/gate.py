@@ -60,6 +60,11 @@ class Call:
     cut_short: StrettoError | None = None
     """Why it was cancelled after it had been admitted."""
 
+    @property
+    def acts(self) -> bool:
+        """Whether it might start something."""
+        return not (self.kind == "get" or self.rules.stops or self.rules.passive)
+
 
 class Gate:
     """Decides whether a call may go ahead, journals it, and holds its driver to a deadline."""
@@ -71,6 +76,8 @@ class Gate:
         self.preparations: list[Callable[[Call], Awaitable[None]]] = []
         """Each may ask instruments what a guard needs to know about a set or a command."""
         self.under_way: dict[Call, trio.CancelScope] = {}
+        self.on_traffic: Callable[[Call], object] = lambda call: None
+        """Is told just after a call has joined those under way, and just after it has left."""
         self.sync: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         """Waits until the journal has all events so far on its disk."""
         self.ask: Callable[[str], Awaitable[str]] | None = None
@@ -117,6 +124,7 @@ class Gate:
         source = f"{call.device.name}.{call.name}"
         try:
             with trio.CancelScope(deadline=call.deadline) as self.under_way[call]:
+                self.on_traffic(call)
                 return await driver(*args)
             raise call.cut_short or DeviceError(_NO_ANSWER)
         except StrettoError as error:
@@ -126,6 +134,7 @@ class Gate:
             raise DeviceError(f"{source}: the driver raised {error!r}") from error
         finally:
             del self.under_way[call]
+            self.on_traffic(call)
 
     def cut_short(self, guard: Callable[[Call], None]) -> None:
         """Cancels the calls under way that a guard would now refuse. They raise its error."""

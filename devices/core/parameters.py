@@ -91,6 +91,9 @@ class Setting(Reading[Quantity]):
     The driver's `write` takes a number in `unit`. A camera's returns the revision that it began.
     """
 
+    at_rest: float | None = 0.0
+    """The value at which it drives nothing. Interlocks go by it on a device without states."""
+
     def __init__(
         self,
         read: Callable[[], Awaitable[float]] | None = None,

@@ -274,6 +274,8 @@ class _Setting(Setting):
 
     def adopt(self, limits: tuple[float, float]) -> None:
         self._unit, self.limits = self.unit or "", limits
+        safe = self._control.safe
+        self.at_rest = None if safe is None else self._control.number(safe)
 
     def check(self, amount: Amount) -> float:
         number = self._control.number(amount)

@@ -90,6 +90,16 @@ class Clamp(Device):
         self.lit = False
 
 
+class Supply(Device):
+    def __init__(self):
+        super().__init__()
+        self.bias, self.screen = Setting(unit="V", value=0.0), Setting(unit="mm", value=5.0)
+        self.screen.at_rest = 5.0
+
+    async def make_safe(self):
+        pass
+
+
 @asynccontextmanager
 async def opened(output="laser", reading="temperature", **changes):
     devices = {"laser": Lamp(), "pump": Syringe(), "bath": Probe(), "clamp": Clamp()} | changes
@@ -205,6 +215,23 @@ async def test_an_output_without_states_trips_only_while_it_is_in_use(autojump_c
                 rig.bath.answer = 50.0
                 await trio.sleep_forever()
         assert not rig.clamp.lit
+
+
+@pytest.mark.parametrize(
+    ("sets", "trips"),
+    [
+        ([("bias", "9 V"), ("screen", "5 mm")], True),
+        ([("screen", "0 mm")], True),
+        ([("bias", "9 V"), ("screen", "0 mm"), ("bias", "0 V"), ("screen", "5 mm")], False),
+    ],
+)
+async def test_an_output_without_states_runs_while_any_setting_does(autojump_clock, sets, trips):
+    async with opened("supply", supply=Supply()) as rig:
+        for name, value in sets:
+            await rig.do(f"supply.{name}.set", value)
+        rig.bath.answer = 50.0
+        await trio.sleep(1)
+        assert bool(rig.safety.trips.value) == trips
 
 
 async def test_an_emergency_stop_overtakes_and_drops_what_is_queued(autojump_clock):
