@@ -95,7 +95,13 @@ class Rescue:
                 self._results.setdefault(name, Result(name, failure, time.monotonic()))
 
     async def _secure(self, rack: Rack, device: Device, connected: dict[str, trio.Event]) -> None:
-        trouble = await rack.connect(device, CONNECT_TIMEOUT)  # the safe state is tried even so
+        deadline = trio.current_time() + CONNECT_TIMEOUT
+        while True:
+            trouble = await rack.connect(device, CONNECT_TIMEOUT)  # the safe state is tried even so
+            if device.name not in rack.taken or trio.current_time() > deadline:
+                break
+            # A new session that is refused the other ports lets go of this one, and stops nothing.
+            await trio.sleep(0.05)
         connected[device.name].set()
         if device.name in rack.taken:
             self._results[device.name] = Result(device.name, trouble, time.monotonic())
