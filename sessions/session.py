@@ -139,7 +139,7 @@ class Session:
                     partial(self.rack.events.emit, "warning", "recorder", message=message)
                 )
 
-        path = Path(out) if out else _fresh_folder()
+        path = Path(out) if out else await trio.to_thread.run_sync(_fresh_folder)
         rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
         self.run = await trio.to_thread.run_sync(
             partial(RunWriter, path, rig=rig, protocol=protocol, on_problem=on_problem)
@@ -168,7 +168,7 @@ async def open_rig(
 
     However the block ends, the rig is made safe and the run in `out` is closed. A device's fault
     cancels the block and raises DeviceError, and a trip InterlockError. Code that blocks the loop
-    holds up the rig; after 10 s of that, the guardian of real instruments ends the program.
+    holds up the rig; after 10 s of that with a real output running, the guardian ends the program.
     """
     job = Job()
     awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))

@@ -1,12 +1,14 @@
 """All that sessions know of the operating system: signals, children and pipes (POSIX)."""
 
 import io
+import json
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TextIO
 from weakref import WeakSet
@@ -115,6 +117,18 @@ def private_folder() -> Generator[str]:
         yield folder
 
 
+def leave_note(file: Path, content: object) -> None:
+    """Writes JSON for another process, which finds all of it or none, even after a kill."""
+    draft = file.with_suffix(".part")
+    draft.write_text(json.dumps(content))
+    draft.replace(file)
+
+
+def read_note(file: Path) -> Any:
+    """What was left there, or None."""
+    return json.loads(file.read_text()) if file.exists() else None
+
+
 def socket_address(folder: str) -> str:
     return f"ipc://{folder}/rig"
 
@@ -143,6 +157,12 @@ os.register_at_fork(after_in_child=_close_in_fork)
 def is_parent(pid: int) -> bool:
     """Whether this process's parent still lives. Unlike a bare number, it cannot be another's."""
     return os.getppid() == pid
+
+
+def wake(pid: int) -> None:
+    """Has a process go on, in case it was stopped."""
+    with suppress(OSError):
+        os.kill(pid, signal.SIGCONT)
 
 
 def kill_parent(pid: int, patience: float) -> None:

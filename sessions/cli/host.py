@@ -1,6 +1,5 @@
 """The rig's process. It runs no protocol, so nothing can keep it from making the rig safe."""
 
-import json
 import os
 import shutil
 import signal
@@ -20,6 +19,7 @@ from ..rig_file import RigFile
 from ..session import Session
 from ..system import (
     STOP_SIGNALS,
+    leave_note,
     on_signals,
     outlive_the_terminal,
     read_lifeline,
@@ -113,7 +113,7 @@ def main(folder: str, news: str, rig: str, out: str) -> None:
         trio.run(host.run, rig, out)
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt
-    Path(folder, "report.json").write_text(json.dumps(report))
+    leave_note(Path(folder, "report.json"), report)
     if host.orphaned:
         shutil.rmtree(folder)
         if report["unsafe"]:

@@ -1,6 +1,5 @@
 """Starts the rig's process and the protocol's, sees both to their end, and reports."""
 
-import json
 import math
 import os
 import subprocess
@@ -14,7 +13,7 @@ from typing import TypedDict
 from ..guardian.backstop import Backstop
 from ..guardian.orders import Verdict
 from ..questions import answering
-from ..system import ignore_signals, on_signals, private_folder, signal_name, spawn
+from ..system import ignore_signals, on_signals, private_folder, read_note, signal_name, spawn
 from .exits import FAILED, UNSAFE, complain, say
 
 PROTOCOL_GONE = 0
@@ -53,7 +52,7 @@ def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path |
 
     os.set_blocking(lifeline, False)
     on_signals(stop)
-    with private_folder() as folder, answering(folder, signals), Backstop() as backstop:
+    with private_folder() as folder, answering(folder, signals), Backstop(folder) as backstop:
         # In a session of its own, the rig outlives the terminal and whatever ends this group.
         host = spawn(
             "cli.host",
@@ -69,11 +68,8 @@ def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path |
             *(str(protocol), *options),
             pass_fds=[lifeline],
         )
-        report_file = Path(folder, "report.json")
         _watch(host, runner, backstop, signals, lambda: tell_rig(PROTOCOL_GONE))
-        report: Report | None = (
-            json.loads(report_file.read_text()) if report_file.exists() else None
-        )
+        report: Report | None = read_note(Path(folder, "report.json"))
         _see_off(runner, report, signals)
         ignore_signals()
         if runner.returncode < 0 and sys.stdout.isatty():
@@ -93,8 +89,10 @@ def _watch(
     """Waits for the rig's process to end."""
     relayed = told = False
     while host.poll() is None:
-        if backstop.overdue(_TICK):
+        if backstop.overdue(_TICK, stopping=bool(signals)):
+            say("The rig's process does not stop, and is ended. A driver may block.", sys.stderr)
             host.kill()
+            host.wait()
         if runner.poll() is not None and not told:
             gone()
             told = True

@@ -4,10 +4,11 @@ import os
 import select
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
-from ..system import spawn
-from .orders import HANG, Reader, Verdict, encode
+from ..system import read_note, spawn, wake
+from .orders import HANG, LAST_WORD, Reader, Verdict, encode
 
 _PATIENCE = 20.0
 _UNKNOWN = (
@@ -18,7 +19,8 @@ _UNKNOWN = (
 class Backstop:
     """Keeps a copy of the guardian's orders. The pipe that brings them ends with the guardian."""
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: str) -> None:
+        self._last_word = Path(scratch, LAST_WORD)
         self._reader = Reader()
         self._unguarded = 0.0
         self._news, self.outlet = os.pipe()
@@ -29,14 +31,21 @@ class Backstop:
     def __exit__(self, *_: object) -> None:
         os.close(self._news)
 
-    def overdue(self, tick: float) -> bool:
-        """Whether the rig's process should long have ended the run, its guardian being dead."""
-        if not self._listen(0) and self._outstanding():
-            self._unguarded += tick
+    def overdue(self, tick: float, *, stopping: bool) -> bool:
+        """Whether the rig's process should long have ended, with no guardian to see to that.
+
+        The guardian is dead, or it still waits for the instruments to be connected.
+        """
+        lives, orders = self._listen(0), self._reader.orders
+        connecting = "names" in orders and not orders.keys() & {"armed", "verdict"}
+        waiting = (stopping and connecting) or (not lives and self._outstanding())
+        self._unguarded = self._unguarded + tick if waiting else 0
         return self._unguarded > HANG
 
     def verdict(self) -> Verdict:
         """Once the rig's process is dead, waits until its instruments have been seen to."""
+        if self._listen(0) and (pid := self._reader.orders.get("guardian")):
+            wake(pid)
         if not self._listen(_PATIENCE) and self._outstanding():
             os.close(self._news)
             self._news, self.outlet = os.pipe()
@@ -66,6 +75,8 @@ class Backstop:
         """Takes in the news until there is none for so long. Says whether the guardian lives."""
         while select.select([self._news], [], [], patience)[0]:
             if not (data := os.read(self._news, 1 << 20)):
+                if verdict := read_note(self._last_word):
+                    self._reader.orders["verdict"] = verdict
                 return False
             self._reader.feed(data)
         return True

@@ -8,6 +8,9 @@ HANG = 10.0
 PING, DONE = "?", "+"
 """The guardian's lines to the rig. Any other says why it cannot carry out its orders."""
 
+LAST_WORD = "verdict.json"
+"""In the command's folder: the verdict of a rig that had no guardian left to pass it on."""
+
 
 class Verdict(TypedDict):
     unsafe: str
@@ -19,6 +22,7 @@ class Verdict(TypedDict):
 class Orders(TypedDict, total=False):
     rig: int
     """The number of the rig's process."""
+    guardian: int
     path: str
     text: str
     """The rig file as it was when the session began."""
@@ -32,6 +36,8 @@ class Orders(TypedDict, total=False):
     """Those with a safe state. It comes when all are connected, so that none is another's."""
     epoch: float
     """What `time.monotonic` read when the session's clock read 0."""
+    idle: bool
+    """The rig's process is a user's own program and no output runs, so it may block."""
     run: str
     undo: list[tuple[str, str]]
     """The commands that take back what devices without a safe state were told, oldest first."""

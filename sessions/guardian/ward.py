@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,8 +14,9 @@ import trio
 
 from ...devices import Device, Rack, StrettoError, UnsafeError, ungrouped
 from ..rig_tables import RigTables
-from ..system import keep_from_forks, spawn
-from .orders import DONE, PING, Orders, Verdict, encode
+from ..system import keep_from_forks, leave_note, spawn
+from .activity import Activity
+from .orders import DONE, LAST_WORD, PING, Orders, Verdict, encode
 
 _DIED = "The guardian's process died, and a run does not go on without it."
 
@@ -24,12 +25,14 @@ class Guardian:
     """Does nothing at all for a rig that has no instrument which could outlast its process.
 
     `news` is the pipe to the command, which this takes over, and `scratch` the command's folder.
+    Without a command, this process is a user's own program.
     """
 
     def __init__(self, news: int | None = None, scratch: str = "") -> None:
         self._news = [] if news is None else [news]
         for descriptor in self._news:
             os.set_inheritable(descriptor, False)
+        self._scratch, self._listening = scratch, ExitStack()
         self._first = Orders(rig=os.getpid(), scratch=scratch)
         self._process: subprocess.Popen[bytes] | None = None
         self._sending = trio.Lock()
@@ -70,9 +73,7 @@ class Guardian:
             )
         while self._news:  # so that the pipe ends with the guardian
             os.close(self._news.pop())
-        self._unsent, self._unconfirmed = encode(self._first), 1
-        with suppress(OSError):
-            self._send()
+        self._post(self._first | {"guardian": self._process.pid})
 
     @asynccontextmanager
     async def attending(self, on_loss: Callable[[str], object]) -> AsyncGenerator[None]:
@@ -90,22 +91,25 @@ class Guardian:
                     verdict["unsafe"] = str(error)
                     raise
                 finally:
-                    armed, self._armed = self._armed, False
-                    if armed:
-                        with trio.move_on_after(1, shield=True), suppress(StrettoError):
-                            await self._tell({"verdict": verdict})
-                            await self._confirmation()
-                    answering.cancel()
+                    try:
+                        await self._dismiss(verdict)
+                    finally:
+                        answering.cancel()
 
     async def arm(self, rack: Rack) -> None:
         """Returns once the guardian is ready to act."""
         # Some drivers have a safe state only if their table gives one, so the class cannot say.
         devices = [rack.devices[name] for name in self._first.get("names", [])]
         safe = [device.name for device in devices if device.has_safe_state()]
-        if safe or any(device.undos() for device in devices):
+        if outputs := [device for device in devices if device.name in safe or device.undos()]:
             self._armed = True
+            if not self._scratch:
+                activity = Activity(rack.gate, outputs, lambda runs: self._post({"idle": not runs}))
+                self._listening.enter_context(rack.events.listening(activity.hear))
             await self._tell({"armed": safe, "epoch": time.monotonic() - rack.events.now()})
             await self._confirmation()
+        elif devices:
+            await self._tell({"verdict": {"unsafe": "", "told": False}})
 
     async def record_in(self, run: Path) -> None:
         if self._armed:
@@ -119,9 +123,26 @@ class Guardian:
                 self._owed = undo
             await self._confirmation()
 
-    async def _tell(self, changes: Orders) -> None:
+    async def _dismiss(self, verdict: Verdict) -> None:
+        self._listening.close()
+        armed, self._armed = self._armed, False
+        if armed:
+            with trio.move_on_after(1, shield=True), suppress(StrettoError):
+                await self._tell({"verdict": verdict})
+                await self._confirmation()
+            if self._failure and self._scratch:  # or the command would end a slow closing
+                with suppress(OSError):
+                    leave_note(Path(self._scratch, LAST_WORD), verdict)
+
+    def _post(self, changes: Orders) -> None:
+        """Never waits. What does not fit goes with the next message."""
         self._unsent += encode(changes)
         self._unconfirmed += bool(changes)
+        with suppress(OSError):
+            self._send()
+
+    async def _tell(self, changes: Orders) -> None:
+        self._post(changes)
         async with self._sending:
             with suppress(OSError):  # the guardian's death is noticed where it is listened to
                 while self._unsent:

@@ -20,6 +20,10 @@ from .rescue import Rescue, Result
 
 _TICK = 0.1
 _EXIT_PATIENCE = 1.0
+_ADVICE = (
+    ". While an output runs, a program must not block its loop: "
+    "move such work to trio.to_thread.run_sync, or use `stretto run`"
+)
 
 
 class Watch:
@@ -31,21 +35,23 @@ class Watch:
         self._rescue: Rescue | None = None
 
     def keep(self) -> None:
-        cause = self._wait()
-        if not (cause and self._rescue and "armed" in self._orders):
-            return
+        if cause := self._wait():
+            if self._rescue and "armed" in self._orders:
+                self._step_in(cause, self._rescue)
+            if not self._pass_on({}) and (scratch := self._orders.get("scratch")):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _step_in(self, cause: str, rescue: Rescue) -> None:
         kill_parent(self._orders.get("rig", 0), _EXIT_PATIENCE)  # one that hangs keeps its ports
-        results = self._rescue.carry_out(self._orders)
+        results = rescue.carry_out(self._orders)
         failures = {result.name: result.failure for result in results if result.failure}
         unsafe = str(UnsafeError.about(failures))
-        heard = self._pass_on({"verdict": {"unsafe": unsafe, "told": True}})
+        self._pass_on({"verdict": {"unsafe": unsafe, "told": True}})
         safe = ", ".join(result.name for result in results if not result.failure)
         account = f"The rig's process {cause}." + f" The guardian made safe: {safe}." * bool(safe)
         say("\r\x1b[K" * sys.stderr.isatty() + account, sys.stderr)
         if unsafe:
             complain(unsafe, "DANGER")
-        if not heard and (scratch := self._orders.get("scratch")):
-            shutil.rmtree(scratch, ignore_errors=True)
         if run := self._orders.get("run"):
             self._record(run, f"{account}\n{unsafe}".strip(), results)
 
@@ -60,12 +66,12 @@ class Watch:
                     return "died"
             elif not is_parent(self._orders.get("rig", os.getppid())):
                 return "died"  # though a child of its holds the lifeline
-            elif "armed" in self._orders:
+            elif "armed" in self._orders and not self._orders.get("idle"):
                 if silent == 0:
                     self._answer(PING)
                 silent += 1
                 if silent * _TICK > HANG:
-                    return f"hung for {HANG:g} s, and was ended"
+                    return f"hung for {HANG:g} s, and was ended" + _ADVICE * (self._news is None)
         return ""
 
     def _listen(self) -> bool:

@@ -23,12 +23,15 @@ if "guardian" in sys.argv[0]:
 class Switch:
     async def connect(self):
         if pathlib.Path(f"{self.name}.taken").exists():
+            pathlib.Path(f"{self.name}.refused").touch()
             raise InUseError("it is another's")
         if pathlib.Path(f"{self.name}.on").exists():
             self.enter("on")
         pathlib.Path("rig.pid").write_text(str(os.getpid()))
         if pathlib.Path("never-connects").exists():
             await trio.sleep_forever()
+        while pathlib.Path("blocks-connecting").exists():
+            time.sleep(0.1)
 
     async def _switch(self, on):
         while pathlib.Path(f"{self.name}.blocks").exists():

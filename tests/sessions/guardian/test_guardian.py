@@ -36,6 +36,20 @@ class Clamp(Device):
     async def release(self):
         pathlib.Path(f"{self.name}.on").unlink()
 """
+SLOW_DISK = """
+from stretto.acquisition.runs import RunWriter
+
+def close(*args, close=RunWriter.close):
+    while pathlib.Path("slow-disk").exists():
+        time.sleep(0.1)
+    return close(*args)
+
+RunWriter.close = close
+"""
+PAUSE = """
+        while pathlib.Path("pause").exists():
+            time.sleep(0.1)
+        await rig.laser.on()"""
 
 
 def add(file, text):
@@ -78,13 +92,13 @@ def test_the_death_of_the_rig_is_made_good_with_the_rig_as_it_was(lab):
     assert lab.still_on() == ["a", "laser", "pump"]
     (lab.folder / "rig.toml").write_text("edited")
     (lab.folder / "drivers.py").write_text("edited")
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGSTOP):
         os.kill(lab.pid("guardian"), number)
     kill(lab, "rig")
     error = lab.ends(1, "crashed")
     assert "The rig's process died. The guardian made safe: laser, pump, a." in error
     assert "SIGKILL" in error and "DANGER" not in error
-    assert by_the_guardian(lab) == [("safe", "laser"), ("safe", "pump"), ("safe", "a")]
+    assert sorted(by_the_guardian(lab)) == [("safe", "a"), ("safe", "laser"), ("safe", "pump")]
     assert "The guardian made safe" in lab.run.message
 
 
@@ -113,19 +127,34 @@ def test_what_the_guardian_cannot_reach_is_named_and_holds_up_nothing_else(lab):
     assert "LASER MAY STILL BE ON" in lab.run.message
 
 
-def test_a_driver_that_blocks_in_the_guardian_holds_up_no_other(lab):
+def test_the_guardian_outwaits_a_port_that_is_held_and_goes_past_a_driver_that_blocks(lab):
     lab.start(WAIT).pid("protocol")
     (lab.folder / "laser.blocks").touch()
+    (lab.folder / "pump.taken").touch()
     kill(lab, "rig")
+    lab.wait_for((lab.folder / "pump.refused").exists)
+    (lab.folder / "pump.taken").unlink()
     lab.wait_for(lambda: lab.still_on() == ["laser"])
     (lab.folder / "laser.blocks").unlink()
     lab.ends(1, "crashed")
 
 
-def test_a_hang_is_ended_after_ten_seconds_but_a_machine_that_sleeps_is_not(new_lab):
+def test_a_hang_is_ended_after_ten_seconds_but_what_is_slow_asleep_or_idle_is_not(new_lab):
     # All at once, as each takes its ten seconds.
-    stopped, alone, asleep = (new_lab(name).start(WAIT) for name in ("stopped", "alone", "asleep"))
-    holding = program(new_lab("holding"), "import ctypes; ctypes.PyDLL(None).sleep(99)")
+    names = "stopped", "alone", "asleep", "closing", "connecting", "holding", "idle"
+    stopped, alone, asleep, closing, connecting, holding, idle = map(new_lab, names)
+    add(closing.folder / "drivers.py", SLOW_DISK)
+    waits = [closing.folder / "slow-disk", idle.folder / "pause"]
+    for file in (*waits, connecting.folder / "blocks-connecting"):
+        file.touch()
+    program(idle, PAUSE, "await rig.laser.off(); await rig.pump.stop()")
+    program(holding, "import ctypes; ctypes.PyDLL(None).sleep(99)")
+    for lab in (connecting, closing, stopped, alone, asleep):
+        lab.start(WAIT)
+    connecting.pid("rig")
+    connecting.process.send_signal(signal.SIGINT)
+    idle.pid("protocol")
+    kill(closing, "guardian")
     for lab in (stopped, alone, asleep, holding):
         lab.pid("protocol")
     sleepers = [asleep.pid("guardian"), asleep.pid("rig")]
@@ -136,15 +165,20 @@ def test_a_hang_is_ended_after_ten_seconds_but_a_machine_that_sleeps_is_not(new_
     try:
         assert "hung for 10 s, and was ended" in stopped.ends(1, "crashed")
         assert time.monotonic() - began > 9.5
-        assert "hung for 10 s, and was ended" in holding.ends(-9, "crashed")
+        assert "must not block its loop" in holding.ends(-9, "crashed")
         alone.ends(1, "crashed")
+        assert connecting.finish() == 1 and "A driver may block" in connecting.err
     finally:
+        for file in (*waits, connecting.folder / "blocks-connecting"):
+            file.unlink()
         for pid in sleepers:
             os.kill(pid, signal.SIGCONT)
             time.sleep(0.3)
     assert asleep.still_on() == ["laser", "pump"]
     asleep.process.terminate()
     asleep.ends(143, "interrupted")
+    closing.ends(1, "failed")
+    idle.ends(0, "completed")
 
 
 def test_a_program_of_ones_own_is_guarded_even_if_it_has_forked(lab):
