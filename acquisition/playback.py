@@ -11,7 +11,8 @@ import trio
 from numpy.typing import NDArray
 
 from ..devices import Camera, FrameInfo, Setting, Slots, StrettoError
-from .sources import open_movie
+from .runs import Replay, is_run
+from .sources import Movie, open_movie
 
 _SEAM = "the recording starts again"
 _BACKLOG = 0.1
@@ -38,25 +39,34 @@ class PlaybackCamera(Camera):
         shape: tuple[int, int] | None = None,
         dtype: str | None = None,
         pixel_size: tuple[str, str] | None = None,
-        black_level: float = 0.0,
+        black_level: float | None = None,
     ) -> None:
         super().__init__()
         self.frame_rate = Setting(unit="Hz", limits=(1e-4, 1e6))
         if frame_rate is not None:
             self.frame_rate.value = self.frame_rate.check(frame_rate)
         self._measure_pixels(pixel_size)
-        self._loop, self.black_level = loop, black_level
-        self._open = partial(
-            open_movie,
-            path,
-            frames=slice(*frames) if frames else None,
-            dataset=None if dataset is None else str(dataset),
-            position=position,
-            channel=channel,
-            plane=plane,
-            shape=shape,
-            dtype=dtype,
-        )
+        self._path, self._loop, self._black_level = path, loop, black_level
+        self._dataset = None if dataset is None else str(dataset)
+        self._for_files: dict[str, Any] = {
+            "frames": slice(*frames) if frames else None,
+            "position": position,
+            "channel": channel,
+            "plane": plane,
+            "shape": shape,
+            "dtype": dtype,
+        }
+
+    def _open(self) -> Movie | Replay:
+        self.black_level = self._black_level or 0.0
+        if not is_run(self._path):
+            return open_movie(self._path, dataset=self._dataset, **self._for_files)
+        if given := [key for key, value in self._for_files.items() if value is not None]:
+            raise StrettoError(f"{given[0]} is for files, and {self._path} is a run.")
+        replay = Replay(self._path, self._dataset)
+        if self._black_level is None:
+            self.black_level = replay.black_level
+        return replay
 
     async def connect(self) -> None:
         self._movie = movie = await trio.to_thread.run_sync(self._open, abandon_on_cancel=True)
@@ -79,7 +89,7 @@ class PlaybackCamera(Camera):
     def _frames(self) -> Iterator[tuple[NDArray[Any], FrameInfo]]:
         """Numbers and times are the file's in the first pass, and go on rising in later ones."""
         movie, number, seam = self._movie, self._movie.first, ""
-        time, shift = (number - 1) / self.frame_rate.value, 0.0
+        time, shift, skip = (number - 1) / self.frame_rate.value, 0.0, 0
         while True:
             for batch in movie.batches():
                 for slot, info in zip(batch.slots, batch.infos, strict=True):
@@ -89,8 +99,11 @@ class PlaybackCamera(Camera):
                         if seam:
                             shift = time + (movie.frame_interval or 0) - info.time
                         time = info.time + shift
-                    yield batch.memory[slot], FrameInfo(number, time, disturbance=seam)
-                    number, seam = number + 1, ""
+                    if seam:
+                        skip = number + 1 - info.number
+                    number, why, seam = info.number + skip, seam or info.disturbance, ""
+                    info = info._replace(number=number, time=time, disturbance=why)
+                    yield batch.memory[slot], info
             if not self._loop:
                 return
             seam = _SEAM

@@ -6,6 +6,7 @@ from .frames import Frames
 from .journal import is_run
 from .recorder import CountingWriter
 from .recovery import open_run, record_crash
+from .replay import Replay
 from .run import Run
 from .summary import Summary, summarise
 from .writer import RunWriter, refuse_existing
@@ -14,6 +15,7 @@ __all__ = [
     "Counting",
     "CountingWriter",
     "Frames",
+    "Replay",
     "Run",
     "RunWriter",
     "Summary",

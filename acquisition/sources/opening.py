@@ -60,6 +60,8 @@ def _open(path: Path, choices: Choices, shape: tuple[int, int] | None, dtype: st
 
     suffix = path.suffix.lower()
     given = shape is not None or dtype is not None
+    if (path / "journal.sqlite").is_file():
+        raise Refusal(f"is a run. Use open_run, or name its bare frames: {path / 'frames'}.")
     if path.is_dir():
         reader = folder.open_folder
     elif suffix in RAW_SUFFIXES and (given or find_sidecar(path)):

@@ -9,7 +9,9 @@ import tifffile
 import trio
 from numpy.testing import assert_array_equal
 from stretto.acquisition.playback import PlaybackCamera
-from stretto.devices import StateError, StrettoError, open_rack
+from stretto.acquisition.ring import Ring
+from stretto.acquisition.runs import Run, RunWriter
+from stretto.devices import FrameInfo, StateError, StrettoError, open_rack
 
 FILM = np.random.default_rng(0).integers(0, 4096, (10, 8, 12), np.uint16)
 
@@ -121,3 +123,39 @@ async def test_a_frame_that_cannot_be_read_is_a_fault(tmp_path):
     async with playing(tmp_path, frame_rate="5 kHz") as (camera, _, _):
         await until(lambda: camera.fault)
     assert "4.npy" in camera.fault
+
+
+def record(path, *countings):
+    with Ring(FILM.shape[1:], FILM.dtype, 64) as ring, RunWriter(path, rig={}) as run:
+        for infos in countings:
+            with run.counting(ring, {"black_level": 7.0, "pixel_size": (0.5, 0.25)}):
+                for info in infos:
+                    slot, pixels = ring.lend()
+                    pixels[:] = FILM[info.number]
+                    ring.publish(slot, info)
+    return path
+
+
+async def test_a_run_is_played_with_all_that_it_knew_of_its_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr(Run, "draw", lambda *_: None)
+    infos = [FrameInfo(n, n / 1000, 1e-4, n // 4, "a move" * (n == 3)) for n in (2, 3, 4, 7, 8)]
+    async with playing(record(tmp_path / "a", infos), loop=True) as (camera, shelf, _):
+        await until(lambda: len(shelf.infos) >= 10)
+    assert shelf.infos[:5] == infos
+    assert [info.number for info in shelf.infos[5:10]] == [9, 10, 11, 14, 15]
+    assert_array_equal(shelf.frames[:5], FILM[[2, 3, 4, 7, 8]])
+    assert (camera.black_level, camera.pixel_size) == (7, (0.5, 0.25))
+    assert camera.frame_rate.value == pytest.approx(1000)
+
+    twice = record(tmp_path / "b", infos[:2], infos[2:])
+    async with playing(twice, dataset=2) as (camera, shelf, _):
+        await until(lambda: camera.state.value == "finished")
+    assert shelf.infos == infos[2:]
+    for path, options, says in [
+        (twice, {}, "countings 1, 2. Name one, as dataset = 1"),
+        (twice, {"channel": 0}, "channel is for files"),
+        (record(tmp_path / "c"), {}, "no recorded frames"),
+    ]:
+        with pytest.raises(StrettoError, match=says):
+            async with playing(path, **options):
+                pass
