@@ -18,5 +18,5 @@ def test_a_facility_holds_up_against_a_real_server(system, library):
         pytest.skip("no network namespace can be made here")
     inside = Path(__file__).with_name("inside.py")
     command = [*ALONE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", inside]
-    done = subprocess.run([*command, "-k", system], capture_output=True, text=True)
+    done = subprocess.run([*command, "-n0", "-k", system], capture_output=True, text=True)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
