@@ -9,7 +9,7 @@ from ..core.device import command
 from ..core.errors import DeviceError
 from ..core.units import magnitude
 from ..families.stage import AT_REST, Stage, StageStatus
-from ..transports import Refused, SerialLine
+from ..transports import NUMBER, Refused, SerialLine
 
 _NOT_REFERENCED, _CONFIGURING = range(0x0A, 0x12), 0x14
 _HOMING, _MOVING = (0x1E, 0x1F), (0x28, 0x46, 0x47)  # the last two: a keypad has the stage
@@ -55,7 +55,7 @@ class _Line(SerialLine):
     def __init__(self, port: str, address: int) -> None:
         super().__init__(
             port,
-            probe=("VE", "SMC"),
+            probe=("VE", "^VE"),
             baud=57_600,
             handshake="xonxoff",
             send_end="\r\n",
@@ -76,7 +76,10 @@ class _Line(SerialLine):
     def decode(self, frame: bytes, request: str) -> str | None:
         reply = super().decode(frame, request) or ""
         start = f"{self.address}{request[:2]}"
-        return reply.removeprefix(start).strip() if reply.startswith(start) else None
+        if not reply.startswith(start):
+            return None
+        # The probe's reply keeps its letters, since its words differ from model to model.
+        return reply.removeprefix(str(self.address) if request == "VE" else start).strip()
 
     def pause_after(self, request: str) -> float:
         return 0.06 if re.match(r"(VA|MM)\d", request) else 0.0
@@ -112,7 +115,8 @@ class SMC100(Stage):
 
     async def connect(self) -> None:
         self.identity = await self._line.open(self._identify)
-        self.position.limits = await self._line.number("SL?"), await self._line.number("SR?")
+        low, high = [await self._line.optional(end, NUMBER) for end in ("SL?", "SR?")]
+        self.position.limits = float(low or "-inf"), float(high or "inf")
         await super().connect()
 
     async def close(self) -> None:
@@ -134,8 +138,9 @@ class SMC100(Stage):
             self._line.faults = 0
 
     async def _identify(self) -> str:
-        version, stage = await self._line.query("VE"), await self._line.query("ID?")
-        return f"Newport {' '.join(version.split())}, with the stage {stage}"
+        version, stage = await self._line.query("VE"), await self._line.optional("ID?")
+        model = " ".join(version.removeprefix("VE").split())
+        return f"Newport {model}" + f", with the stage {stage}" * bool(stage)
 
     async def _status(self) -> StageStatus:
         self._state = state = int((await self._line.query("TS", "[0-9A-F]{6}"))[4:], 16)

@@ -65,8 +65,8 @@ class ThorlabsDiode(WatchedLaser):
         await self._line.close()
 
     async def alarms(self) -> list[str]:
-        flag = self._line.flag
-        return [alarm for trip, alarm in _TRIPS.items() if await flag(f"OUTP1:PROT:{trip}:TRIP?")]
+        ask = partial(self._line.optional, expect="[01]")  # models differ in their protections
+        return [why for trip, why in _TRIPS.items() if await ask(f"OUTP1:PROT:{trip}:TRIP?") == "1"]
 
     @command(passive=True)
     async def tec_on(self) -> None:

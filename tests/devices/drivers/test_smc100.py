@@ -225,3 +225,12 @@ async def test_controllers_of_a_chain_share_a_port(autojump_clock):
                 await y.position.set("2 mm")
             assert await x.alarms() == []
         assert [controller.position for controller in fake.chain.values()] == [1, 0.5]
+
+
+async def test_one_that_names_neither_its_model_nor_its_stage_or_limits_moves(autojump_clock):
+    answer = (fake := FakeSMC100("33")).answer
+    plain = {"1VE": "1VE 3.1", "1ID?": None, "1SL?": None, "1SR?": None}
+    fake.answer = lambda request: plain[request] if request in plain else answer(request)
+    async with fake.plugged(pty=False) as port, open_rack({"stage": (stage := SMC100(port))}):
+        await stage.position.set("1 mm")
+        assert (stage.identity, await stage.position.get()) == ("Newport 3.1", "1 mm")

@@ -176,3 +176,12 @@ async def test_it_is_reached_through_visa_and_recovers_there_from_a_lost_reply()
             fake.fault("missing")
             assert await laser.measured_current.get() == "50 mA"
         assert not fake.active
+
+
+async def test_a_protection_that_a_model_lacks_hides_no_other(autojump_clock):
+    answer = (fake := FakeITC()).answer
+    fake.answer = lambda request: None if "INTL" in request else answer(request)
+    async with connected(fake) as laser:
+        await laser.on()
+        fake.tripped.add("KEYL")
+        assert await laser.alarms() == ["its key is locked: turn it"]
