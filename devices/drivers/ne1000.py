@@ -154,7 +154,7 @@ class NE1000(DosingPump):
         super().__init__(capacity or most, budget)
         self._line = _Line(port, baud, address)
         self._direction = "INF" if direction == "infuse" else "WDR"
-        self._programmed = self._armed = False
+        self._programmed = self._armed = self._warned = False
         self._unsaved: float | None = None  # the pump does not store a rate set while it runs
         self.rate = Setting(self._read_rate, self._set_rate, unit="uL/min", limits=(0, 1_000_000))
 
@@ -278,7 +278,8 @@ class NE1000(DosingPump):
             await self._identify()
         if line.alarm:
             raise Refused(line.trouble())
-        if not line.safe:
+        if not (line.safe or self._warned):
+            self._warned = True
             self.warn("it has no dead-man timer, so it would go on pumping with its cable out")
 
     async def _write_volume(self, volume: float) -> None:

@@ -302,8 +302,18 @@ async def test_a_pump_with_only_the_basic_commands_doses(delay, autojump_clock):
         with pytest.raises(LimitError, match="1 %"):
             await pump.dispense("0.4 uL")
     assert fake.pumped["INF"] == pytest.approx(20)
-    assert "no dead-man timer" in str(events)
+    assert str(events).count("no dead-man timer") == 1
     assert "\x02" not in "".join(fake.heard)
+
+
+async def test_a_pump_may_change_its_mode_only_after_it_has_replied(autojump_clock):
+    async with pumping() as (pump, fake):
+        fake.framed = lambda text: (
+            packet(f"00{text}") if fake.heard[-1][0] == "\x02" else f"\x0200{text}\x03"
+        )
+        for _ in range(2):
+            assert await pump.dispense("10 uL") == "10 uL"
+        assert (fake.pumped["INF"], fake.held["SAF"]) == (pytest.approx(20), 0)
 
 
 async def test_a_start_that_is_acknowledged_and_ignored_is_an_error(autojump_clock):
