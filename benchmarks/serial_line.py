@@ -16,7 +16,7 @@ from stretto.devices import load_units, open_rack
 from stretto.devices.drivers.cobolt import Cobolt
 
 REPLIES = {b"sn?": b"7863", b"gmlp?": b"600.0", b"l?": b"0", b"l0": b"OK", b"pa?": b"0.0250"}
-SLOW_START = {b"glm?": 0.5, b"gmlp?": 0.5}
+SLOW_START = {b"sn?": 0.25, b"l?": 0.5}  # the serial number is asked twice
 
 
 def instrument(near, delays, stop_delays=None):

@@ -78,6 +78,7 @@ class SerialLine:
         self._offered: dict[str, bool] = {}
         self._on_trial: set[str] = set()
         self._latency = 0.0
+        self._dropped = 0  # replies that came too late
 
     def encode(self, request: str) -> bytes:
         """The bytes of a request. It is called anew for each sending, just before it."""
@@ -239,9 +240,11 @@ class SerialLine:
             confirm(sent / scale, await self.number(query, scale), unit, tolerance)
 
     async def _try_out(self, request: str, expect: str, probe: str) -> str:
-        reply = ""
+        """Waits briefly, twice. If the probe then shows that a reply was late, it waits longer."""
+        reply, dropped = "", self._dropped
         for _ in range(2):
-            self._on_trial.add(request)
+            if self._dropped == dropped:
+                self._on_trial.add(request)
             try:
                 reply = await self.query(request, expect)
                 break
@@ -377,6 +380,7 @@ class SerialLine:
             if strays or port.buffer.strip():
                 for line in port.lines.values():
                     line._lost = True
+                    line._dropped += 1
 
     def _frame(self, port: Port, request: str) -> bytes | None:
         while port.buffer and (parts := self.split(port.buffer, request)):
@@ -425,7 +429,9 @@ class SerialLine:
                                 break
                             # That may have answered an earlier probe, with more to follow.
                             scope.deadline = trio.current_time() + self.timeout / 4
-                    elif not probing:
+                    elif probing:
+                        self._dropped += 1
+                    else:
                         reply = text
                         port.owed.pop(probe or "", None)
                         break

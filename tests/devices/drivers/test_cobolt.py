@@ -200,6 +200,14 @@ async def test_neither_slowness_nor_an_outage_passes_for_a_lacking_query(fake, a
             await laser.on()
 
 
+async def test_a_query_that_is_always_slower_than_the_rest_is_waited_for(
+    fake, laser, autojump_clock
+):
+    fake.held["ilk?"], fake.lateness = 1, 0.7
+    fake.fault("late", on="ilk", times=9)
+    assert await laser.alarms() == ["its interlock is open: close it"]
+
+
 async def test_an_echo_is_skipped(fake, laser, autojump_clock):
     fake.echo = True
     await laser.power.set("12 mW")
