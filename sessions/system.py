@@ -194,14 +194,17 @@ def outlive_the_terminal() -> None:
     )
 
 
-async def read_lifeline(handle: Callable[[int], object]) -> None:
-    """Passes on each byte of standard input, until every process that could write is gone."""
+async def read_lifeline(parent: int, handle: Callable[[int], object]) -> None:
+    """Passes on each byte of standard input, until the parent is gone."""
     import trio
 
     async with trio.lowlevel.FdStream(take_standard_input()) as lifeline:
-        async for chunk in lifeline:
-            for byte in chunk:
-                handle(byte)
+        while is_parent(parent):  # whatever a protocol has started may hold the pipe open
+            with trio.move_on_after(0.1):
+                async for chunk in lifeline:
+                    for byte in chunk:
+                        handle(byte)
+                return
 
 
 def silence(stream: TextIO) -> None:

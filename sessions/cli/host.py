@@ -43,11 +43,11 @@ class Host:
         self._channel = channel
         self._server = Server(channel, self._job)
 
-    async def run(self, rig: str, out: str) -> None:
+    async def run(self, command: int, rig: str, out: str) -> None:
         token = trio.lowlevel.current_trio_token()
         on_signals(lambda number: token.run_sync_soon(self._hear, number))
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._watch_lifeline)
+            nursery.start_soon(self._watch_lifeline, command)
             nursery.start_soon(self._channel.listen, self._server.handle)
             try:
                 with ungrouped(), self._job.cancel_scope():
@@ -80,8 +80,8 @@ class Host:
             self.report["summary"] = session.summary
             self.report["folder"] = str(session.run.path) if session.run else ""
 
-    async def _watch_lifeline(self) -> None:
-        await read_lifeline(self._hear)
+    async def _watch_lifeline(self, command: int) -> None:
+        await read_lifeline(command, self._hear)
         self.orphaned = True
         self._job.stop(Ending("failed", "The command was killed."))
         self._server.left.set()
@@ -103,14 +103,14 @@ def _find_opencl() -> None:
     runtime()
 
 
-def main(folder: str, news: str, rig: str, out: str) -> None:
+def main(folder: str, news: str, command: str, rig: str, out: str) -> None:
     outlive_the_terminal()
     with (
         Guardian(int(news), folder) as guardian,
         Channel(socket_address(folder), bind=True) as channel,
     ):
         host = Host(channel, folder, guardian)
-        trio.run(host.run, rig, out)
+        trio.run(host.run, int(command), rig, out)
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt
     leave_note(Path(folder, "report.json"), report)

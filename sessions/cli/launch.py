@@ -56,7 +56,7 @@ def launch(protocol: Path, options: Sequence[str], rig: Path | None, out: Path |
         # In a session of its own, the rig outlives the terminal and whatever ends this group.
         host = spawn(
             "cli.host",
-            *(folder, str(backstop.outlet), str(rig or ""), str(out or "")),
+            *(folder, str(backstop.outlet), str(os.getpid()), str(rig or ""), str(out or "")),
             stdin=lifeline_out,
             pass_fds=[backstop.outlet],
             start_new_session=True,

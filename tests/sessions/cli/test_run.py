@@ -152,10 +152,18 @@ def test_when_the_protocols_process_is_killed_its_undo_runs(lab):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_when_the_command_is_killed_the_rig_still_ends_safe(lab, send):
-    lab.start(HOLD_THE_GIL).pid("protocol")
+def test_when_the_command_is_killed_the_rig_ends_safe_and_its_private_socket_goes(lab, send):
+    # A program that the protocol's file starts inherits all that its process has open.
+    viewer = "import os; os.system('sleep 200 >/dev/null 2>&1 & echo $! > viewer.pid')\n"
+    lab.start(HOLD_THE_GIL, opening=viewer + lab.OPENING).pid("protocol")
+    (folder,) = lab.sockets.iterdir()
+    assert (folder / "rig").is_socket() and stat.S_IMODE(folder.stat().st_mode) == 0o700
     send(lab.process.pid, signal.SIGKILL)
-    lab.ends(-signal.SIGKILL, "failed")
+    try:
+        lab.ends(-signal.SIGKILL, "failed")
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(lab.pid("viewer"), signal.SIGKILL)
 
 
 def test_a_device_that_cannot_be_made_safe_is_said_loudly(lab):
@@ -225,13 +233,6 @@ def test_on_a_terminal_the_status_line_keeps_clear_of_logs_and_prompts(lab):
     assert b"\r\x1b[KERROR:root:logged" in shown and b"Name? Ada\r\n" in shown
     os.close(screen)
     os.close(terminal)
-
-
-def test_only_the_owner_can_reach_the_socket(lab):
-    lab.start("await trio.sleep_forever()").pid("protocol")
-    (folder,) = lab.sockets.iterdir()
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert (folder / "rig").is_socket()
 
 
 def test_values_errors_and_cancellation_cross_between_the_processes(lab):
