@@ -285,7 +285,7 @@ def _in_use(port: str, pid: int) -> DeviceError:
     with suppress(OSError):
         words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ")
         holder = f"process {pid} ({' '.join(words.split()):.200})"
-    return InUseError(f"{port} is in use by {holder}; end that first")
+    return InUseError(f"{port} is in use by {holder}; wait for that to end, or end it")
 
 
 _private: "weakref.WeakSet[Any]" = weakref.WeakSet()

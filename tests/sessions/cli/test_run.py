@@ -372,7 +372,7 @@ def test_a_protocol_that_holds_the_gil_loses_no_frame_and_no_landing(lab):
     assert len(run.landings) > 5
     assert f"saw {sorted(run.landings['id'].tolist())}" in lab.out
     assert run.frame_log["recorded"].all()
-    assert run.frame_log["number"][-1] - run.frame_log["number"][0] > 250
+    assert run.frame_log["time"][-1] - run.frame_log["time"][0] > 2
     assert set(run.gaps["cause"]) <= {"camera"}  # which only a starved machine gives
 
 
