@@ -20,10 +20,15 @@ async def protocol(rig: "Rig", seconds: float = 14) -> None:
     print(f"The exposure has settled at {await rig.exposure.tune():.2f}.")
 
     await rig.pump.rate.set("50 uL/min")
-    async with rig.counter.counting(f"{seconds} s") as landings:
+    async with rig.counter.counting(f"{seconds} s", all_states=True) as landings:
         print(f"Pumping the sample, and counting for {seconds:g} s.")
         await rig.pump.start()
-        await trio.sleep(seconds / 2)
+        # Just after a landing, if one comes, so that the knock has something to withdraw.
+        half_way = trio.current_time() + seconds / 2
+        with trio.move_on_at(half_way + seconds / 20):
+            async for landing in landings:
+                if landing.state == "provisional" and trio.current_time() > half_way:
+                    break
         print("A knock on the table!")
         await rig.bench.knock()
         async for _ in landings:
