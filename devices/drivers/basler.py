@@ -75,6 +75,9 @@ class _Link:
 
     def execute(self, feature: str) -> None:
         with self._node(feature) as node:
+            # A trigger that comes too early, as just after the start, is dropped without a word.
+            if feature == "TriggerSoftware" and self.camera.CanWaitForFrameTriggerReady():
+                self.camera.WaitForFrameTriggerReady(1000, self._pylon.TimeoutHandling_Return)
             node.Execute()
 
     def answers(self) -> bool:
