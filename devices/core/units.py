@@ -121,9 +121,11 @@ def load_units() -> Any:
     """pint's registry. It takes half a second to load, so a session asks before anything is on."""
     import pint
 
-    registry: Any = pint.UnitRegistry()  # pyright: ignore[reportUnknownVariableType]
+    def in_hertz(text: str) -> str:
+        return text.replace("fps", "Hz")  # To pint, those are feet a second.
+
+    registry: Any = pint.UnitRegistry(preprocessors=[in_hertz])  # pyright: ignore[reportUnknownVariableType]
     registry.define("frame = 1")
-    registry.define("fps = frame / second")
     return registry
 
 
