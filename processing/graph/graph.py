@@ -47,7 +47,6 @@ class Graph:
         self._steps = [(stage.bind(wiring), stage.period) for stage in order[1:]]
         self._queue.finish()
         self._arrived = self._done = 0
-        self._copies: list[cl.Event] = []
 
     def pin(self, memory: NDArray[Any]) -> None:
         """Prepares for fast uploads from the memory in which batches will lie. It can take 1 s."""
@@ -66,16 +65,17 @@ class Graph:
                 f"Frames of shape {batch.memory.shape[1:]} came to a graph "
                 f"that was built for {self._source.shape}."
             )
+        stream = self._streams[self._source]
+        copies: list[cl.Event] = []
         try:
             for start in range(0, len(batch), self.chunk):
-                uploaded, earlier = self._arrived, self._copies
-                self._copies = []
+                uploaded, earlier = self._arrived, copies
+                copies = []
                 for frames in _runs(batch.memory, batch.slots[start : start + self.chunk]):
                     if frames.dtype != self._source.dtype:
                         with np.errstate(over="ignore"):  # Kernels take infinite pixels as dead.
                             frames = frames.astype(self._source.dtype)
-                    stream = self._streams[self._source]
-                    self._copies += stream.write(self._transfers, self._arrived, frames)
+                    copies += stream.write(self._transfers, self._arrived, frames)
                     self._arrived += len(frames)
                 self._transfers.flush()
                 if earlier:
@@ -83,7 +83,6 @@ class Graph:
                 self._work(uploaded)
         finally:
             self._transfers.finish()
-            self._copies = []
         if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
             self.drain()
 

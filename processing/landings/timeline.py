@@ -29,7 +29,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self._blocks = {number: _Block((), None, 0, "start", -1) for number in range(-WINDOW, 0)}
-        self._next = self._clean_run = 0
+        self._next = 0
         self._latest_cause = "start"
         self._last: FrameInfo | None = None
         self._open: Interval | None = None
@@ -44,15 +44,15 @@ class Timeline:
     def add(self, infos: Sequence[FrameInfo], cause: str) -> None:
         number = self._next
         self._next += 1
-        self._clean_run = 0 if cause else self._clean_run + 1
+        clean_run = 0 if cause else self._blocks[number - 1].clean_run + 1
         if cause:
             self._latest_cause = cause
             for earlier in (self._blocks[number - n] for n in range(1, MARGIN + 1)):
                 if not earlier.cause:
                     earlier.cause, earlier.known_at = cause, number
-        elif self._clean_run <= MARGIN:
+        elif clean_run <= MARGIN:
             cause = self._latest_cause
-        self._blocks[number] = _Block(infos, self._last, self._clean_run, cause, number)
+        self._blocks[number] = _Block(infos, self._last, clean_run, cause, number)
         if infos:
             self._last = infos[-1]
             if math.isnan(self._last.time):
