@@ -14,7 +14,7 @@ from stretto.devices import DeviceError, LimitError, StateError
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 from stretto.devices.testing import CONFORMANCE, Subject
 from stretto.sessions import open_rig
-from stretto.sessions.cli.detect import detect
+from stretto.sessions.cli.commands.detect import detect
 
 SMALL = {"region": (0, 0, 64, 48), "exposure": "1 ms"}
 

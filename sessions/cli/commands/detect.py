@@ -66,7 +66,7 @@ def detect(
     device
         Part of the name of an OpenCL device. By default, the best.
     """
-    from .detection import Reading, Request, find_landings
+    from ..detection import Reading, Request, find_landings
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
     request = Request(polarity, pixel_size, threshold, full_scale, black_level)
