@@ -1,14 +1,19 @@
-"""Numbers with units. pint knows the units; it is loaded late and asked once for each pair."""
+"""Numbers with units. pint knows them, and is asked once on each computer for each pair."""
 
 from __future__ import annotations
 
+import hashlib
 import math
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from numbers import Real
 from typing import Any, TypeAlias
+
+import msgspec
+import platformdirs
 
 from .errors import UnitError
 
@@ -17,6 +22,7 @@ _TERM = r"(?:°?[^\W\d]+|%|°)(?:(?:\^|\*\*) ?-?\d)?"
 _UNIT = re.compile(rf"(?:(?:1? ?/ ?)?{_TERM}(?:(?: ?[/*·] ?| ){_TERM}){{0,5}})?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(.{0,60})")
 _APART = "delta_degC"  # pint's kelvin for differences: no offset applies to it
+_BASE = "SI base units"
 
 
 class Quantity:
@@ -118,7 +124,7 @@ def difference(amount: Amount, unit: str) -> float:
 
 @cache
 def load_units() -> Any:
-    """pint's registry. It takes half a second to load, so a session asks before anything is on."""
+    """pint's registry. It takes half a second to load, which no stop should have to wait for."""
     import pint
 
     def in_hertz(text: str) -> str:
@@ -153,10 +159,25 @@ def _convert(amount: Amount, unit: str, absolute: bool) -> float:
 
 @lru_cache(maxsize=1024)
 def _conversion(source: str, target: str) -> tuple[float, float]:
+    """The scale and offset. They are kept on disk, so that most processes never load pint."""
+    name = hashlib.sha256(repr((source, target)).encode()).hexdigest()
+    kept = platformdirs.user_cache_path("stretto") / "units" / name
+    with suppress(OSError, msgspec.DecodeError):  # the file may have been written in part
+        return msgspec.json.decode(kept.read_bytes(), type=tuple[float, float])
+    conversion = _ask_pint(source, target)
+    with suppress(OSError):  # a read-only home only costs time
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_bytes(msgspec.json.encode(conversion))
+    return conversion
+
+
+def _ask_pint(source: str, target: str) -> tuple[float, float]:
     from pint import PintError, UndefinedUnitError
 
     wanted = f"a unit like {target!r}" if target else "a plain number"
     try:
+        if target == _BASE:
+            target = str(load_units().get_base_units(source)[1])
         zero, one, two = (load_units().Quantity(x, source).m_as(target) for x in (0.0, 1.0, 2.0))
     except UndefinedUnitError as error:
         raise UnitError(f"{error.unit_names[0]!r} is not a known unit; use {wanted}") from None
@@ -168,7 +189,7 @@ def _conversion(source: str, target: str) -> tuple[float, float]:
 
 
 def _has_offset(unit: str) -> bool:
-    return bool(unit) and _conversion(unit, str(load_units().get_base_units(unit)[1]))[1] != 0
+    return bool(unit) and _conversion(unit, _BASE)[1] != 0
 
 
 def _rounded(value: float) -> float:

@@ -1,4 +1,5 @@
 import math
+import os
 import subprocess
 import sys
 
@@ -100,3 +101,17 @@ def test_pint_is_not_loaded_until_a_conversion_needs_it():
     code = "from stretto.devices import *; magnitude('1 s', 's')"
     code += "; import sys; print('pint' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_conversion_needs_pint_only_once_and_a_damaged_memory_is_not_believed(tmp_path):
+    code = "from stretto.devices import *; import sys"
+    code += "; print(magnitude('2 degC', 'K'), 'pint' in sys.modules)"
+
+    def convert():
+        env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", code], text=True, env=env).strip()
+
+    assert [convert(), convert()] == ["275.15 True", "275.15 False"]
+    (kept,) = tmp_path.glob("stretto/units/*")
+    kept.write_bytes(kept.read_bytes()[:-3])
+    assert convert() == "275.15 True"
