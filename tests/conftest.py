@@ -1,8 +1,13 @@
+import compileall
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+# The tests start hundreds of processes, and in each OpenBLAS's idle threads would spin for 0.1 s.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 WARM_UP = """
 from stretto.processing.landings import Detector
@@ -21,6 +26,8 @@ def shared():
 
 
 def pytest_sessionstart(session):
-    """Compiles the usual kernels once, or each worker's first test would wait for its own."""
+    """Compiles the usual kernels and the source once, or each process would do so itself."""
     if session.config.getoption("numprocesses", 0) and not hasattr(session.config, "workerinput"):
+        for part in ("devices", "acquisition", "processing", "control", "sessions"):
+            compileall.compile_dir(session.config.rootpath / part, quiet=2)
         subprocess.run([sys.executable, "-c", WARM_UP], capture_output=True)
