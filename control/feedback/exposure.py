@@ -1,6 +1,7 @@
 """The loop that holds a camera's bright parts near 90 % of full scale: `rig.exposure`."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import trio
@@ -43,7 +44,7 @@ class ExposureLoop(Device):
         self._wanted = trio.Event()
         self._scope = trio.CancelScope()
         self._trouble = ""
-        self._waiters = 0
+        self._waiters = self._holds = 0
 
     def attach(self, camera: Camera, ring: "Ring") -> None:
         self._camera, self._ring = camera, ring
@@ -52,6 +53,15 @@ class ExposureLoop(Device):
         self._lighting = Lighting(devices.values())
         self._counters = [device for device in devices.values() if device.family == "counter"]
 
+    @contextmanager
+    def held(self) -> Generator[None]:
+        """The exposure stays as it is in this block. Afterwards the loop goes on as before."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+
     @command(timeout=300)
     async def tune(self) -> Quantity | None:
         """Returns the exposure once the bright parts are near 90 %, and goes on holding them."""
@@ -59,6 +69,8 @@ class ExposureLoop(Device):
         if not hasattr(camera, "exposure"):
             self.warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
             return None
+        if self._holds:
+            raise StateError("the exposure is held by a scan or lock")
         if dark := self._lighting.dark:
             raise StateError(str(dark))
         await camera.prepare()
@@ -133,12 +145,14 @@ class ExposureLoop(Device):
                         self._report("frozen", str(dark))
                     elif trio.current_time() - heard > frame_timeout(camera):
                         self._report("frozen", f"no frames come from {camera.name}")
-                    elif seen:
+                    elif seen and not self._holds:
                         changed = self._judge(rule, seen)
 
     async def _apply(self, rule: ExposureRule, unit: str) -> Receipt:
         """Settles for the nearest exposure that the camera has. If it is broken, this raises."""
         exposure = self._camera.exposure
+        while self._holds:  # noqa: ASYNC110 (it began between a look and its change)
+            await trio.sleep(PAUSE)
         rule.exposure = min(rule.exposure, exposure.limits[1])  # A new rate may have lowered it.
         try:
             return await exposure.set(Quantity(rule.exposure, unit))
