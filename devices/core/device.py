@@ -26,6 +26,8 @@ class Member(msgspec.Struct, frozen=True):
     limits: tuple[float, float] | None = None
     help: str = ""
     stops: bool = False
+    signature: str = ""
+    """A command's or stream's arguments, as Python writes them."""
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -34,6 +36,8 @@ class Description(msgspec.Struct, frozen=True):
     family: str
     driver: str
     members: dict[str, Member]
+    help: str = ""
+    built_in: bool = False
 
 
 class Device:
@@ -44,6 +48,8 @@ class Device:
     """Lasers (0) are made safe first, then whatever moves (1), then the rest."""
     by_hand: ClassVar[bool] = False
     """A person works it. Its calls have no deadline, and only they can make it safe."""
+    built_in = False
+    """Every session has it, whatever the rig file says."""
     identity = ""
     """The instrument's model and serial number, once it is connected."""
     guarded: ClassVar[bool] = True
@@ -123,9 +129,17 @@ class Device:
         }
         for name, method in self._offers():
             help = inspect.getdoc(method) or ""
-            members[name] = Member(method.member_kind, help=help, stops=method.rules.stops)
+            members[name] = Member(
+                method.member_kind, help=help, stops=method.rules.stops, signature=_takes(method)
+            )
         driver = f"{type(self).__module__}:{type(self).__qualname__}"
-        return Description(self.family, driver, members)
+        return Description(self.family, driver, members, inspect.getdoc(self) or "", self.built_in)
+
+
+@functools.cache
+def _takes(method: Callable[..., Any]) -> str:
+    _, *parameters = inspect.signature(method).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
 def command(
@@ -135,11 +149,12 @@ def command(
     stops: bool = False,
     timeout: float = 10.0,
     passive: bool = False,
+    quiet: bool = False,
 ) -> Callable[[Command], Command]:
     """Offers an async method to protocols, through the gate. `Rules` explains the arguments."""
 
     def offer(method: Command) -> Command:
-        admit = _admission(method, rules := Rules(states, undo, stops, timeout, passive))
+        admit = _admission(method, rules := Rules(states, undo, stops, timeout, passive, quiet))
 
         @functools.wraps(method)
         async def gated(device: Device, *args: Any, **kwargs: Any) -> Any:
@@ -153,12 +168,13 @@ def command(
 
 
 def stream(
-    *, states: Collection[str] | None = None, passive: bool = False
+    *, states: Collection[str] | None = None, passive: bool = False, quiet: bool = False
 ) -> Callable[[Stream], Stream]:
     """Offers an async context manager that yields an async iterable, for `async with`."""
 
     def offer(method: Stream) -> Stream:
-        admit = _admission(method, rules := Rules(states, timeout=math.inf, passive=passive))
+        rules = Rules(states, timeout=math.inf, passive=passive, quiet=quiet)
+        admit = _admission(method, rules)
 
         @functools.wraps(method)
         @asynccontextmanager
@@ -185,7 +201,7 @@ def _admission(
             takes = ", ".join(list(signature.parameters)[1:]) or "no arguments"
             problem = StrettoError(f"{error}; it takes {takes}")
             raise device.gate.refusal(device, name, problem) from None
-        data = {"arguments": plain(dict(given))}
+        data = {} if rules.quiet else {"arguments": plain(dict(given))}
         return await device.gate.admit("command", device, name, rules, data)
 
     return admit

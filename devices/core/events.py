@@ -23,10 +23,10 @@ class Event(msgspec.Struct, frozen=True):
 class Events:
     """Numbers events and hands each to every listener at once. Used from the trio thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: int = 0, time: float = 0.0) -> None:
         self._clock = trio.lowlevel.current_clock().current_time
-        self._start = self._clock()
-        self._count = 0
+        self._start = self._clock() - time
+        self._count = first
         self._listeners: tuple[Callable[[Event], object], ...] = ()
 
     def now(self) -> float:
@@ -52,4 +52,12 @@ class Events:
 
 def plain(value: object) -> Any:
     """A value as an event's data may hold it."""
-    return msgspec.to_builtins(value, enc_hook=str)
+    return msgspec.to_builtins(value, enc_hook=_builtin)
+
+
+def _builtin(value: Any) -> Any:
+    return (
+        value.tolist()
+        if type(value).__module__ == "numpy" and hasattr(value, "tolist")
+        else str(value)
+    )

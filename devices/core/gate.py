@@ -10,6 +10,7 @@ import trio
 
 from .errors import DeviceError, StateError, StrettoError
 from .events import Events
+from .stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from .device import Device
@@ -21,14 +22,24 @@ _NO_ANSWER = "no answer in time; check the instrument and its cable"
 class Caller:
     """Whoever a task makes its calls for. A job is a caller that keeps an undo stack."""
 
-    def __init__(self, name: str) -> None:
+    by_hand = False
+    """Its calls are typed by a person, so a protocol's pause does not hold them."""
+
+    def __init__(self, name: str, parent: "Caller | None" = None) -> None:
         self.name = name
+        self.parent = parent
+
+    def within(self, other: "Caller") -> bool:
+        """Whether this is `other`, or works on its behalf."""
+        return self is other or (self.parent is not None and self.parent.within(other))
 
     def will_need(self, device: "Device", undo: str) -> None:
         """Is told, before a command is sent, which command of the device takes it back."""
 
 
 caller = ContextVar("caller", default=Caller("rig"))  # noqa: B039 (it holds no state)
+keys = ContextVar[tuple[str, ...]]("keys", default=())
+"""The keys to the locks that a task holds. They travel with its calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +55,8 @@ class Rules:
     timeout: float = 10.0
     passive: bool = False
     """It starts nothing hazardous, so neither an interlock nor an emergency stop holds it up."""
+    quiet: bool = False
+    """It changes no instrument, and the journal need not hear that it was called."""
 
 
 @dataclass(slots=True, eq=False)
@@ -69,8 +82,9 @@ class Call:
 class Gate:
     """Decides whether a call may go ahead, journals it, and holds its driver to a deadline."""
 
-    def __init__(self) -> None:
-        self.events = Events()
+    def __init__(self, events: Events | None = None) -> None:
+        self.events = events or Events()
+        self.stopwatch = Stopwatch()
         self.guards: list[Callable[[Call], None]] = []
         """Each refuses a call by raising a StrettoError."""
         self.preparations: list[Callable[[Call], Awaitable[None]]] = []
@@ -106,7 +120,7 @@ class Gate:
                     await prepare(call)
             await trio.lowlevel.checkpoint_if_cancelled()
         self._check(call, rules)
-        if kind != "get":
+        if kind != "get" and not rules.quiet:
             self.events.emit(kind, f"{device.name}.{name}", caller=call.caller.name, **data)
         if rules.undo:
             call.caller.will_need(device, rules.undo)

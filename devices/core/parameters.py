@@ -56,6 +56,11 @@ class Reading(Generic[T]):
         self._updated = -math.inf
 
     @property
+    def polled(self) -> bool:
+        """Whether `get` asks the instrument. If not, each change comes as an event."""
+        return self._read is not None
+
+    @property
     def age(self) -> float:
         """Seconds since a measurement that `get` cannot ask for was last given to `update`."""
         held = self._read or self.unit is None or isinstance(self, Setting)
@@ -108,7 +113,9 @@ class Setting(Reading[Quantity]):
         self.limits = limits
         self._unit = unit
         self._write = write
-        self._rules = Rules(states)
+        self.rules = Rules(states)
+        self.revision = 0
+        """That of the latest receipt."""
 
     def narrow(self, low: Amount, high: Amount) -> None:
         """Applies a rig's limits. They can only narrow the instrument's own."""
@@ -135,8 +142,9 @@ class Setting(Reading[Quantity]):
         except StrettoError as error:
             raise gate.refusal(device, self.name, error) from None
         data = {"value": value, "unit": self.unit}
-        call = await gate.admit("set", device, self.name, self._rules, data)
+        call = await gate.admit("set", device, self.name, self.rules, data)
         revision = await gate.drive(call, self._write, value) if self._write else None
+        self.revision = revision or 0
         self.update(value)
         return Receipt(Quantity(value, self._unit), gate.events.now(), revision)
 

@@ -3,12 +3,15 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from itertools import groupby
+from typing import Any
 
 import trio
 
 from .device import Device
 from .errors import DeviceError, InUseError, StrettoError, UnsafeError
+from .events import Events
 from .gate import Caller, Gate, caller
+from .parameters import Reading
 
 CONNECT_TIMEOUT = 30.0
 SAFE_TIMEOUT = 3.0
@@ -21,9 +24,9 @@ HEAD_START = 0.1
 class Rack:
     """Connected devices behind one gate. `open_rack` makes one."""
 
-    def __init__(self, nursery: trio.Nursery) -> None:
+    def __init__(self, nursery: trio.Nursery, events: Events | None = None) -> None:
         self.devices: dict[str, Device] = {}
-        self.gate = Gate()
+        self.gate = Gate(events)
         self.events = self.gate.events
         self.unsafe: dict[str, str] = {}
         """Why each device that may still be on could not be made safe at the latest try."""
@@ -33,6 +36,13 @@ class Rack:
         """The devices that could not be connected because another program holds them."""
         self._nursery = nursery
         self._opened: list[Device] = []
+
+    def parameter(self, name: str) -> Reading[Any]:
+        """The parameter with a name such as "laser.power"."""
+        device, _, member = name.rpartition(".")
+        if device in self.devices and (found := self.devices[device].parameters().get(member)):
+            return found
+        raise StrettoError(f"the rig has no parameter {name!r}")
 
     def adopt(self, devices: Mapping[str, Device]) -> None:
         """Names devices, puts them behind the gate, and lets them find each other."""
@@ -142,14 +152,16 @@ class Rack:
 
 @asynccontextmanager
 @trio.lowlevel.enable_ki_protection
-async def open_rack(devices: Mapping[str, Device]) -> AsyncGenerator[Rack]:
+async def open_rack(
+    devices: Mapping[str, Device], events: Events | None = None
+) -> AsyncGenerator[Rack]:
     """Connects devices. However the block ends, they are made safe, or UnsafeError is raised.
 
     The exception is a rig that another session turns out to be using: nothing is sent to that.
     """
     with ExitStack() as last, ungrouped():
         async with trio.open_nursery() as outer:
-            rack = Rack(await outer.start(_keep_running))
+            rack = Rack(await outer.start(_keep_running), events)
             last.callback(rack.check_safe)
             try:
                 await rack.add(devices)

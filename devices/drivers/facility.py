@@ -270,7 +270,7 @@ class _Setting(Setting):
     def __init__(self, control: _Control) -> None:
         super().__init__(write=control.write, unit=control.entry.unit or "")
         self._read, self._control = control.read, control
-        self._rules = Rules(timeout=math.inf)  # the control has its own deadlines
+        self.rules = Rules(timeout=math.inf)  # the control has its own deadlines
 
     def adopt(self, limits: tuple[float, float]) -> None:
         self._unit, self.limits = self.unit or "", limits

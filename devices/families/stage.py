@@ -47,7 +47,7 @@ class StageStatus(NamedTuple):
 class _Position(Setting):
     def __init__(self, stage: "Stage", unit: str) -> None:
         super().__init__(stage._read, stage._move, unit=unit)  # pyright: ignore[reportPrivateUsage]
-        self._rules = Rules(AT_REST, undo="stop", timeout=math.inf)
+        self.rules = Rules(AT_REST, undo="stop", timeout=math.inf)
 
 
 class Stage(Device, ABC):
