@@ -6,15 +6,17 @@ The ring, file sources and runs are imported by name, as `stretto.acquisition.ri
 
 from ..devices import FrameInfo, StrettoError
 from .batch import Batch
-from .records import Evidence, Findings, Interval, Landing, Tally
+from .records import Coverage, Evidence, Findings, Interval, Landing, Measurement, Tally
 
 __all__ = [
     "Batch",
+    "Coverage",
     "Evidence",
     "Findings",
     "FrameInfo",
     "Interval",
     "Landing",
+    "Measurement",
     "StrettoError",
     "Tally",
 ]

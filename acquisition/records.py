@@ -1,11 +1,14 @@
 """What counting finds and a run keeps."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from .runs.summary import Summary
 
 
 class Landing(msgspec.Struct, frozen=True):
@@ -51,6 +54,17 @@ class Interval(msgspec.Struct, frozen=True):
     cause: str
 
 
+class Coverage(NamedTuple):
+    """Frames, first and last included, that the detector is done with, and what it could see."""
+
+    first: int
+    last: int
+    seconds: float
+    """NaN where frames have no times."""
+    area_px: float
+    """0 if they are spoiled."""
+
+
 class Tally(msgspec.Struct, frozen=True):
     """The totals of one stretch of counting so far."""
 
@@ -67,7 +81,7 @@ class Tally(msgspec.Struct, frozen=True):
     withdrawn: dict[str, int] = {}
     """Counts by reason."""
     motion_px: float = 0.0
-    """How far the image moved with the latest frame."""
+    """The most that the image moved from one of the latest few frames to the next."""
     spoiled_by: str = ""
     """Why the latest frame does not count; empty if it does."""
 
@@ -80,3 +94,57 @@ class Findings:
     landings: list[Landing] = field(default_factory=list[Landing])
     evidence: list[Evidence] = field(default_factory=list[Evidence])
     intervals: list[Interval] = field(default_factory=list[Interval])
+    coverage: list[Coverage] = field(default_factory=list[Coverage])
+
+
+class Measurement(msgspec.Struct, frozen=True):
+    """What landed from one liquid. An unknown number is None."""
+
+    id: int
+    """Counts a run's measurements from 1."""
+    label: str
+    kind: Literal["sample", "blank"] = "sample"
+    row: dict[str, str] = {}
+    """Its row of the sample sheet."""
+    ended: str = "unfinished"
+    """What it reached: "valid time", "count" or "precision". Otherwise it is "unfinished"."""
+    count: int = 0
+    valid_frames: int = 0
+    valid_time_s: float | None = None
+    valid_area_px: float = 0.0
+    valid_area_um2: float | None = None
+    flow_ul_min: float | None = None
+    start_s: float | None = None
+    """When its first frame was due, on the session's clock."""
+
+    @property
+    def rate(self) -> float | None:
+        """Landings in `rate_unit`, or None if no time was valid."""
+        return self._totals().rate
+
+    @property
+    def rate_error(self) -> float | None:
+        """The counting error of the rate: one standard deviation."""
+        return self._totals().rate_error
+
+    @property
+    def rate_unit(self) -> str:
+        return self._totals().rate_unit
+
+    def __str__(self) -> str:
+        usual = "sample", "valid time", "count", "precision"
+        remarks = [word for word in (self.kind, self.ended) if word not in usual]
+        name = f"{self.label} ({', '.join(remarks)})" if remarks else self.label
+        time = f"{self.valid_time_s:,.1f} s" if self.valid_time_s else f"{self.valid_frames} frames"
+        return f"{name}: {self.count:,} in {time}, {self._totals().rate_text}"
+
+    def _totals(self) -> "Summary":
+        from .runs.summary import Summary
+
+        return Summary(
+            confirmed=self.count,
+            valid_frames=self.valid_frames,
+            valid_time_s=self.valid_time_s,
+            valid_area_px=self.valid_area_px,
+            valid_area_um2=self.valid_area_um2,
+        )

@@ -4,25 +4,35 @@ from .counting import Counting
 from .detections import write_landings
 from .frames import Frames
 from .journal import is_run
+from .measurements import write_measurements
 from .recorder import CountingWriter
+from .recount import Recount
 from .recovery import open_run, record_crash
 from .replay import Replay
 from .run import Run
+from .scans import gather_scans
+from .spans import Span, add_up
 from .summary import Summary, summarise
-from .writer import RunWriter, refuse_existing
+from .writer import RunWriter, refuse_existing, refuse_resuming
 
 __all__ = [
     "Counting",
     "CountingWriter",
     "Frames",
+    "Recount",
     "Replay",
     "Run",
     "RunWriter",
+    "Span",
     "Summary",
+    "add_up",
+    "gather_scans",
     "is_run",
     "open_run",
     "record_crash",
     "refuse_existing",
+    "refuse_resuming",
     "summarise",
     "write_landings",
+    "write_measurements",
 ]

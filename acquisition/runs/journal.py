@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import reprlib
 import shutil
 import sqlite3
 import tempfile
@@ -18,12 +19,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ...devices import StrettoError
+from ...devices import Event, StrettoError
 
 FORMAT = 1
 JOURNAL = "journal.sqlite"
 SET_METADATA = "INSERT OR REPLACE INTO metadata VALUES {}"
 ADD_PROBLEM = "INSERT OR IGNORE INTO problems VALUES {}"
+ADD_EVENT = "INSERT INTO events VALUES {}"
 _APPLICATION = int.from_bytes(b"Strt")
 _PERIOD_S = 0.04
 _ROWS_AT_ONCE = 256
@@ -50,8 +52,10 @@ def to_json(value: object) -> str:
     """What JSON cannot hold is kept as its text, because a record must never fail a run."""
     try:
         return _encode(value).decode()
-    except (TypeError, ValueError):  # such as a file name that is not Unicode
-        return json.dumps(value, default=_builtin, skipkeys=True)
+    except Exception:  # such as a file name that is not Unicode
+        with contextlib.suppress(Exception):
+            return json.dumps(value, default=_builtin, skipkeys=True)
+        return json.dumps({"unreadable": reprlib.repr(value)})
 
 
 _NATIVE = {int, float, bool, bytes, type(None)}
@@ -82,23 +86,28 @@ def connect(file: Path, options: str = "mode=rw", timeout: float = 10) -> sqlite
     return sqlite3.connect(uri, uri=True, timeout=timeout, check_same_thread=False)
 
 
+def create_journal(folder: Path, metadata: Sequence[Row]) -> None:
+    """It gets its name when it is whole, so that nobody opens a journal without tables."""
+    draft = folder / ".journal.part"
+    schema = Path(__file__).with_name("schema.sql").read_text()
+    with contextlib.closing(connect(draft, "mode=rwc")) as connection:
+        connection.executescript(
+            f"BEGIN; PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
+            + schema
+        )
+        insert(connection, SET_METADATA, metadata)
+        connection.commit()
+        connection.execute("PRAGMA journal_mode = WAL")
+    draft.rename(folder / JOURNAL)
+
+
 class JournalWriter:
     """Takes entries from any thread without waiting, and commits them within 100 ms."""
 
-    def __init__(self, folder: Path, metadata: Sequence[Row], report: Callable[[str], None]):
+    def __init__(self, folder: Path, report: Callable[[str], None]):
         self._file, self._report = folder / JOURNAL, report
-        # It gets its name when it is whole, so that nobody opens a journal without tables.
-        draft = folder / ".journal.part"
-        schema = Path(__file__).with_name("schema.sql").read_text()
-        with contextlib.closing(connect(draft, "mode=rwc")) as connection:
-            connection.executescript(
-                f"BEGIN; PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
-                + schema
-            )
-            insert(connection, SET_METADATA, metadata)
-            connection.commit()
-            connection.execute("PRAGMA journal_mode = WAL")
-        draft.rename(self._file)
+        self.events = deque[Event]()
+        """To be appended to. They are the commonest entry, so all work on them is the thread's."""
         self._connection = connect(self._file)
         self._connection.execute("PRAGMA synchronous = NORMAL")
         self._queue = deque[Sequence[Entry] | Future[None]]()
@@ -160,6 +169,10 @@ class JournalWriter:
                 continue
             for statement, rows in item:
                 self._backlog[statement] += rows
+        # After the syncs were collected, so that each covers the events that came before it.
+        if events := [self.events.popleft() for _ in range(len(self.events))]:
+            rows = [(e.number, e.time, e.kind, e.source, to_json(e.data)) for e in events]
+            self._backlog[ADD_EVENT] += rows
         return waiting
 
     def _commit(self, durable: bool) -> str:

@@ -1,8 +1,6 @@
 """Keeps one stretch of counting: its frames, from a thread, and what the detector found."""
 
 import contextlib
-import errno
-import shutil
 import threading
 from collections.abc import Callable, Iterable
 from typing import Self
@@ -14,9 +12,6 @@ from ..ring import Gap, Lease, Reader, Ring
 from ..ring.lease import add_gap
 from .journal import Entry, JournalWriter, to_json
 from .tiff import Stack, StackWriter
-
-RESERVE_BYTES = 256 << 20
-"""Frames leave this much of the disk, or a tenth of a small one, for the journal and the CSV."""
 
 _FRAMES = "INSERT INTO frames VALUES {} ON CONFLICT (counting, number) DO UPDATE SET "
 
@@ -136,9 +131,6 @@ class CountingWriter:
             self._journal.put(self._gaps("recorder", reader.close()))
 
     def _store(self, writer: StackWriter, lease: Lease) -> None:
-        disk = shutil.disk_usage(self._stack.folder)
-        if disk.free - len(lease) * self._stack.stride < min(RESERVE_BYTES, disk.total // 10):
-            raise OSError(errno.ENOSPC, f"the disk has only {disk.free >> 20} MiB left")
         first = writer.pages
         writer.append([lease.memory[slot] for slot in lease.slots])
         frames = [(self.id, *info, False, page) for page, info in enumerate(lease.infos, first)]

@@ -3,19 +3,21 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...devices import StrettoError
 from .claim import Claim
-from .journal import ADD_PROBLEM, JOURNAL, SET_METADATA, connect, insert, to_json
+from .journal import ADD_EVENT, ADD_PROBLEM, JOURNAL, SET_METADATA, connect, insert, to_json
+from .measurements import write_measurements
 from .run import Run
 
 DETECTIONS = "detections.csv"
+MEASUREMENTS = "measurements.csv"
 PICTURE = "landings.png"
 
 
-def conclude(run: Run, ending: dict[str, str], problems: Sequence[str] = ()) -> None:
+def conclude(run: Run, ending: Mapping[str, object], problems: Sequence[str] = ()) -> None:
     """Journals how the run ended, and settles the landings that are still open."""
     try:
         with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
@@ -38,15 +40,21 @@ def record_crash(
         with contextlib.closing(connect(run.path / JOURNAL)) as journal, journal:
             (first,) = journal.execute("SELECT ifnull(max(number) + 1, 0) FROM events").fetchone()
             rows = [(n, *event[:3], to_json(event[3])) for n, event in enumerate(events, first)]
-            insert(journal, "INSERT INTO events VALUES {}", rows)
+            insert(journal, ADD_EVENT, rows)
     except sqlite3.Error as error:
         raise StrettoError(f"{run.path / JOURNAL} could not be written: {error}.") from None
     conclude(run, {"outcome": "crashed", "message": message})
 
 
-def finish(run: Run) -> None:
-    """Writes the CSV and the picture of a run that has concluded. It can be done twice."""
+def write_tables(run: Run) -> None:
     run.export(run.path / DETECTIONS)
+    if measurements := run.measurements:
+        write_measurements(run.path / MEASUREMENTS, measurements)
+
+
+def finish(run: Run) -> None:
+    """Writes the CSVs and the picture of a run that has concluded. It can be done twice."""
+    write_tables(run)
     try:
         for counting in run.countings:
             counting.stack.sync()
@@ -54,6 +62,15 @@ def finish(run: Run) -> None:
         raise StrettoError(f"The frames of {run.path} may not be on the disk: {error}.") from None
     if run.countings:
         run.draw(run.path / PICTURE)
+
+
+def mend(run: Run) -> None:
+    """Clears up what a writer that died may have left half done. The caller holds the claim."""
+    for counting in run.countings:
+        counting.stack.trim()
+    for draft in run.path.glob(".*.part"):
+        draft.unlink()
+    conclude(run, {"outcome": "crashed"} if run.metadata["outcome"] == "running" else {})
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
@@ -68,11 +85,7 @@ def open_run(path: str | os.PathLike[str]) -> Run:
     finished = False
     try:
         with contextlib.suppress(OSError, StrettoError):  # it reads well enough unrecovered
-            for counting in run.countings:
-                counting.stack.trim()
-            for draft in run.path.glob(".*.part"):
-                draft.unlink()
-            conclude(run, {"outcome": "crashed"} if run.metadata["outcome"] == "running" else {})
+            mend(run)
             finish(run)
             finished = True
     finally:

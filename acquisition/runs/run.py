@@ -2,28 +2,41 @@
 
 import json
 import os
-from collections import Counter
+import time
+from collections import Counter, defaultdict
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ...devices import StrettoError
-from ..records import Evidence, Interval, Landing
+from ...devices import Event, StrettoError
+from ..records import Evidence, Interval, Landing, Measurement
 from .claim import is_claimed
 from .counting import Counting
 from .detections import write_landings
 from .drafts import drafting
 from .frames import Frames
 from .journal import Journal
+from .scans import read_scans
+from .spans import Owners, Span, add_up
 from .summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import xarray
 
 Table = NDArray[np.void]
 
 _LANDING = "id:i8 frame:i8 x:f8 y:f8 contrast:f8 score:f8 sigma:f8 time_s:f8 x_um:f8 y_um:f8"
-_BY_FRAME = "ORDER BY frame, y, x"
+_PLACE = "counting:i8 measurement:i8"
+_PLACED = (
+    "(SELECT *, ifnull((SELECT iif(frame <= last, measurement, 0) FROM spans "
+    "WHERE spans.counting = landings.counting AND first <= frame AND last >= first "
+    "ORDER BY first DESC LIMIT 1), 0) AS measurement FROM landings)"
+)
+_BY_FRAME = "ORDER BY counting, frame, y, x"  # frame numbers start again after a resume
 
 
 class Run:
@@ -61,14 +74,14 @@ class Run:
     @property
     def landings(self) -> Table:
         """The confirmed landings, in order of frame."""
-        source = f"landings WHERE state = 'confirmed' {_BY_FRAME}"
-        return self._journal.table(f"{_LANDING} counting:i8", source)
+        source = f"{_PLACED} WHERE state = 'confirmed' {_BY_FRAME}"
+        return self._journal.table(f"{_LANDING} {_PLACE}", source)
 
     @property
     def all_landings(self) -> Table:
         """With the withdrawn ones and, while counting goes on, the provisional ones."""
-        columns = f"{_LANDING} counting:i8 state:O reason:O"
-        return self._journal.table(columns, f"landings {_BY_FRAME}")
+        columns = f"{_LANDING} {_PLACE} state:O reason:O"
+        return self._journal.table(columns, f"{_PLACED} {_BY_FRAME}")
 
     @property
     def intervals(self) -> Table:
@@ -91,6 +104,52 @@ class Run:
         for index, text in enumerate(data):
             data[index] = json.loads(text)
         return events
+
+    def events_of(self, *kinds: str) -> list[Event]:
+        """The events of these kinds, in order. The others cost no time."""
+        rows = self._journal.rows(
+            f"SELECT * FROM events WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY rowid",
+            *kinds,
+        )
+        return [Event(*row[:4], json.loads(row[4])) for row in rows]
+
+    @property
+    def continuation(self) -> tuple[int, float]:
+        """The event number and the session's time at which a resumed run would go on now."""
+        number, latest, first = self._journal.rows(
+            "SELECT ifnull(max(number) + 1, 0), max(ifnull(max(time), 0), "
+            "(SELECT ifnull(max(time), 0) FROM frames)), ifnull(min(time), 0) FROM events"
+        )[0]
+        # The time between counts too, unless the computer's clock has been set back.
+        age = time.time() - datetime.fromisoformat(self.metadata["started"]).timestamp()
+        return number, max(latest + 0.001, first + age)
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        """Each sample and blank, in the order in which they began."""
+        frames = defaultdict[int, list[int]](list)
+        spans = self.spans  # first, so that a live run has every landing that they cover
+        for counting, frame in self._journal.rows(
+            "SELECT counting, frame FROM landings WHERE state = 'confirmed' AND ?", bool(spans)
+        ):
+            frames[counting].append(frame)
+        rows = self._journal.rows("SELECT * FROM measurements ORDER BY id")
+        plans = [Measurement(*row[:3], json.loads(row[3]), row[4]) for row in rows]
+        sizes = {counting.id: counting.settings.get("pixel_size") for counting in self.countings}
+        return add_up(plans, spans, frames, sizes)
+
+    @property
+    def spans(self) -> list[Span]:
+        """The frames of each measurement: one span, or more where it was paused."""
+        rows = self._journal.rows(
+            "SELECT * FROM spans WHERE last >= first ORDER BY counting, first"
+        )
+        return [Span(*row) for row in rows]
+
+    @property
+    def scans(self) -> "list[xarray.Dataset]":
+        """Each scan as a labelled array, finished or not."""
+        return read_scans(self._journal)
 
     def readings(self, parameter: str) -> Table:
         """The values that a parameter such as "bath.temperature" was found to have."""
@@ -149,14 +208,22 @@ class Run:
             lost=self._lost(),
             recorded=sum(counting.recorded for counting in countings),
             outcome=self.outcome,
+            measurements=self.measurements,
             problems=[text for (text,) in rows("SELECT text FROM problems ORDER BY rowid")],
         )
 
     def export(self, path: str | os.PathLike[str], *, withdrawn: bool = False) -> int:
         """Writes the landings as CSV, and returns how many."""
         columns = ", ".join(Landing.__struct_fields__)
-        with self._journal.query(f"SELECT {columns} FROM landings") as rows:
-            return write_landings(path, (Landing(*row) for row in rows), withdrawn=withdrawn)
+        with self._journal.query(f"SELECT counting, {columns} FROM landings") as rows:
+            landings = ((counting, Landing(*row)) for counting, *row in rows)
+            return write_landings(path, landings, withdrawn=withdrawn, owners=self.owners)
+
+    @property
+    def owners(self) -> Owners:
+        """Tells to which measurement a frame belongs."""
+        spans = self.spans
+        return Owners(spans, dict(self._journal.rows("SELECT id, label FROM measurements")))
 
     def draw(self, path: str | os.PathLike[str]) -> None:
         """Draws the landing map and the count over time, as PNG."""

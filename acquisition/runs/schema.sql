@@ -2,6 +2,7 @@
 CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE problems (text TEXT UNIQUE);
 CREATE TABLE events (number INTEGER, time REAL, kind TEXT, source TEXT, data TEXT);
+CREATE INDEX events_by_kind ON events (kind);
 CREATE TABLE countings (
     id INTEGER PRIMARY KEY, camera TEXT, settings TEXT,
     height INTEGER, width INTEGER, dtype TEXT, pages_per_file INTEGER
@@ -22,4 +23,10 @@ CREATE TABLE landings (
 CREATE TABLE evidence (
     counting INTEGER, landing INTEGER, first_frame INTEGER, width INTEGER, patch BLOB, trace BLOB,
     PRIMARY KEY (landing, counting)
+);
+CREATE TABLE measurements (id INTEGER PRIMARY KEY, label TEXT, kind TEXT, row TEXT, ended TEXT);
+CREATE TABLE spans (
+    measurement INTEGER, counting INTEGER, first INTEGER, last INTEGER, start_s REAL,
+    flow_ul_min REAL, valid_frames INTEGER, valid_time_s REAL, valid_area_px REAL,
+    PRIMARY KEY (counting, first, measurement)
 );

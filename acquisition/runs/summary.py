@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from ..records import Interval, Tally
+from ..records import Interval, Measurement, Tally
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -28,6 +28,7 @@ class Summary(msgspec.Struct, frozen=True):
     recorded: int | None = None
     outcome: str = ""
     problems: list[str] = []
+    measurements: list[Measurement] = []
 
     @property
     def rate(self) -> float | None:
@@ -58,6 +59,7 @@ class Summary(msgspec.Struct, frozen=True):
         lines = [("Outcome", self.outcome)] if self.outcome else []
         if self.frames or self.lost or self.recorded or not self.outcome:
             lines += self._counted()
+        lines += [("Measured" * (n == 0), str(one)) for n, one in enumerate(self.measurements)]
         lines += [("Problem", problem) for problem in self.problems]
         return "\n".join(f"{label:<13}{text}" for label, text in lines)
 

@@ -4,8 +4,10 @@ So a page is found by arithmetic, and many are written in one call, straight fro
 are linked to the file's chain of pages only once they are whole, so the file is valid at all times.
 """
 
+import errno
 import math
 import os
+import shutil
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_FILE_BYTES = 4_000_000_000
+RESERVE_BYTES = 256 << 20
+"""Frames leave this much of the disk, or a tenth of a small one, for the journal and the CSV."""
 _HEADER = b"II*\0\0\0\0\0"
 _DIRECTORY = struct.Struct("<H" + "HHII" * 10 + "I2x")
 _LINK = struct.Struct("<I")
@@ -142,6 +146,9 @@ class StackWriter:
 
     def append(self, frames: Sequence[NDArray[Any]]) -> None:
         stack, first = self._stack, self.pages
+        disk = shutil.disk_usage(stack.folder)
+        if disk.free - len(frames) * stack.stride < min(RESERVE_BYTES, disk.total // 10):
+            raise OSError(errno.ENOSPC, f"the disk has only {disk.free >> 20} MiB left")
         parts: list[Any] = []
         if self._file is None or first % stack.pages_per_file == 0:
             self.close()

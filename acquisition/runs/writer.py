@@ -2,12 +2,13 @@
 
 import contextlib
 import importlib.metadata
+import itertools
 import os
 import platform
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -16,13 +17,24 @@ from typing import Literal, Self
 import msgspec
 
 from ...devices import Event, StrettoError
+from ..records import Measurement
 from ..ring import Ring
 from .claim import CLAIM, Claim
 from .detections import write_landings
-from .journal import ADD_PROBLEM, FORMAT, JOURNAL, SET_METADATA, JournalWriter, to_json
+from .journal import (
+    ADD_PROBLEM,
+    FORMAT,
+    JOURNAL,
+    SET_METADATA,
+    Journal,
+    JournalWriter,
+    create_journal,
+    to_json,
+)
 from .recorder import CountingWriter
-from .recovery import DETECTIONS, conclude, finish
+from .recovery import DETECTIONS, conclude, finish, mend, write_tables
 from .run import Run
+from .spans import Span
 from .summary import Summary
 from .tiff import Stack
 
@@ -56,6 +68,18 @@ def refuse_existing(path: str | os.PathLike[str]) -> None:
         raise StrettoError(f"Cannot make the run {path}: {error.strerror}.") from None
 
 
+def _in_use(path: Path) -> StrettoError:
+    return StrettoError(f"The run {path} is being written by another process. End that first.")
+
+
+def refuse_resuming(run: Run) -> None:
+    """Raises unless the run is one to go on with, so that a command can fail before it starts."""
+    if (outcome := run.outcome) == "running":
+        raise _in_use(run.path)
+    if outcome == "completed":
+        raise StrettoError(f"The run {run.path} has completed, so there is nothing to resume.")
+
+
 def _clear(folder: Path, keep: bool) -> None:
     """Removes what a run that could not begin has made, so that its name can be used again."""
     with contextlib.suppress(OSError):
@@ -67,10 +91,11 @@ def _clear(folder: Path, keep: bool) -> None:
 
 
 class RunWriter:
-    """A new run. Making, syncing and closing it wait for the disk; nothing else does.
+    """A run. Opening, syncing and closing it wait for the disk; nothing else does.
 
     `rig` and `protocol` are kept as JSON. If the disk fails, `on_problem` is told why, from any
     thread, and whether that is fatal: counting can go on without frames, but not without a journal.
+    With `resume`, it appends to a run that did not complete, whose `rig` and `protocol` stand.
     """
 
     def __init__(
@@ -80,6 +105,7 @@ class RunWriter:
         rig: object = None,
         protocol: object = None,
         on_problem: Callable[[str, bool], object] | None = None,
+        resume: bool = False,
     ) -> None:
         self.path = Path(path).absolute()
         self.problems: list[str] = []
@@ -89,14 +115,20 @@ class RunWriter:
         self._closing = threading.Event()
         self._close_lock = threading.Lock()
         self._summary: Summary | None = None
-        metadata = {
-            "format": FORMAT,
-            "started": _now(),
-            "outcome": "running",
-            "software": _software(),
-            "rig": rig,
-            "protocol": protocol,
-        }
+        self._earlier = 0, 0, 0  # countings, landings and measurements
+        if resume:
+            self._reopen()
+        else:
+            self._make(path, {"rig": rig, "protocol": protocol})
+        self.event: Callable[[Event], None] = self._journal.events.append
+        """Journals a command, a reading or anything else. Its data must not change afterwards."""
+        self._measurements = itertools.count(self._earlier[2] + 1)
+        self._news = threading.Event()
+        self._exporter = threading.Thread(target=self._export, name="detections", daemon=True)
+        self._exporter.start()
+
+    def _make(self, path: str | os.PathLike[str], about: dict[str, object]) -> None:
+        start = {"format": FORMAT, "started": _now(), "outcome": "running", "software": _software()}
         refuse_existing(path)
         try:
             existed = self.path.exists()
@@ -107,27 +139,68 @@ class RunWriter:
                 self._claim = Claim(self.path, patience=10)
                 undo.callback(self._claim.release, finished=True)
                 write_landings(self.path / DETECTIONS, [])
-                rows = [(key, to_json(value)) for key, value in metadata.items()]
-                self._journal = JournalWriter(self.path, rows, partial(self._report, fatal=True))
+                create_journal(self.path, [(k, to_json(v)) for k, v in (start | about).items()])
+                self._journal = JournalWriter(self.path, partial(self._report, fatal=True))
                 undo.pop_all()
         except FileExistsError:  # another writer was quicker
             raise _taken(path) from None
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", error)
             raise StrettoError(f"Cannot make the run {path}: {cause}.") from None
-        self._news = threading.Event()
-        self._exporter = threading.Thread(target=self._export, name="detections", daemon=True)
-        self._exporter.start()
+
+    def _reopen(self) -> None:
+        run = Run(self.path)
+        refuse_resuming(run)
+        try:
+            with contextlib.ExitStack() as undo:
+                (self.path / CLAIM).touch()
+                self._claim = Claim(self.path, patience=0.5)  # readers glance at it
+                undo.callback(self._claim.release, finished=False)
+                if not (self.path / CLAIM).exists() or run.metadata["outcome"] == "completed":
+                    raise StrettoError(f"The run {self.path} was finished just now. Try again.")
+                mend(run)
+                past = run.metadata
+                before = {key: past.get(key) for key in ("outcome", "message", "ended")}
+                resumed = [
+                    *past.get("resumed", []),
+                    {"at": _now(), "software": _software(), **before},
+                ]
+                conclude(
+                    run, {"outcome": "running", "message": "", "ended": None, "resumed": resumed}
+                )
+                self._earlier = Journal(self.path).rows(
+                    "SELECT (SELECT ifnull(max(id), 0) FROM countings), "
+                    "(SELECT ifnull(max(id) + 1, 0) FROM landings), "
+                    "(SELECT ifnull(max(id), 0) FROM measurements)"
+                )[0]
+                self._journal = JournalWriter(self.path, partial(self._report, fatal=True))
+                undo.pop_all()
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise _in_use(self.path) from None
+            cause = getattr(error, "strerror", error)
+            raise StrettoError(f"Cannot resume the run {self.path}: {cause}.") from None
 
     @property
     def next_id(self) -> int:
         """The id that the next counting's first landing should have."""
-        return max((counting.next_id for counting in self._countings), default=0)
+        return max([self._earlier[1], *(counting.next_id for counting in self._countings)])
 
-    def event(self, event: Event) -> None:
-        """Journals a command, a reading or anything else that happened."""
-        row = (event.number, event.time, event.kind, event.source, to_json(event.data))
-        self._journal.put(("INSERT INTO events VALUES {}", [row]))
+    def next_measurement(self) -> int:
+        """An id that no measurement of the run has."""
+        return next(self._measurements)
+
+    def measurement(self, measurement: Measurement, spans: Sequence[Span]) -> None:
+        """Journals how a measurement stands, with those of its spans that have changed."""
+        m = measurement
+        self._journal.put(
+            (
+                "INSERT OR REPLACE INTO measurements VALUES {}",
+                [(m.id, m.label, m.kind, to_json(m.row), m.ended)],
+            ),
+            ("INSERT OR REPLACE INTO spans VALUES {}", [*map(msgspec.structs.astuple, spans)]),
+        )
+        self._news.set()
 
     def describe(self, key: str, value: object) -> None:
         """Sets an entry of the run's metadata."""
@@ -146,7 +219,11 @@ class RunWriter:
                 raise StrettoError(
                     f"The run {self.path} is closed, so nothing more can be counted."
                 )
-            stack = Stack(self.path, len(self._countings) + 1, ring.shape, ring.dtype)
+            number = self._earlier[0] + len(self._countings) + 1
+            stack = Stack(self.path, number, ring.shape, ring.dtype)
+            while stack.path(0).exists():  # of a counting that a crash kept out of the journal
+                self._earlier = self._earlier[0] + 1, *self._earlier[1:]
+                stack.counting += 1
             counting = CountingWriter(
                 self._journal, stack, ring, record, self._report, self._news.set
             )
@@ -222,7 +299,7 @@ class RunWriter:
                 self._on_problem(problem, fatal)
 
     def _export(self) -> None:
-        """Keeps the CSV close to the journal, so that even `kill -9` leaves it useful."""
+        """Keeps the CSVs close to the journal, so that even `kill -9` leaves them useful."""
         pause = 0.0
         while self._news.wait() and not self._closing.wait(max(1, pause)):
             self._news.clear()
@@ -230,7 +307,7 @@ class RunWriter:
                 return
             started = time.thread_time()
             try:
-                Run(self.path).export(self.path / DETECTIONS)
+                write_tables(Run(self.path))
             except StrettoError:  # Windows refuses while a spreadsheet has the file open
                 self._news.set()
             pause = 100 * (time.thread_time() - started)

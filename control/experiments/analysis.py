@@ -9,15 +9,11 @@ import trio
 
 from ...acquisition import Findings
 from ...devices import Camera
+from .watchdog import TICK
 
 if TYPE_CHECKING:
-    from ...acquisition.ring import Ring
+    from ...acquisition.ring import Gap, Ring
     from ...acquisition.runs import CountingWriter, RunWriter
-
-SLOW_DISK = (
-    "the disk is too slow for the camera, so some frames are neither recorded nor counted. "
-    "Use a faster disk or fewer frames, or count with `record=False`"
-)
 
 
 class Analysis:
@@ -31,7 +27,7 @@ class Analysis:
         polarity: Literal["bright", "dark"],
         record: bool,
         report: Callable[[Findings], None],
-        warn: Callable[[str], None],
+        report_gaps: Callable[[list["Gap"]], None],
     ) -> None:
         self.ready = trio.Event()
         """Set once no frame will be missed, or the thread has failed."""
@@ -42,10 +38,25 @@ class Analysis:
         self.stopping = False
         self._ring, self._run, self._camera, self._record = ring, run, camera, record
         self._polarity: Literal["bright", "dark"] = polarity
-        self._report, self._warn = report, warn
+        self._report, self._report_gaps = report, report_gaps
         self._writer: CountingWriter | None = None
         self._token = trio.lowlevel.current_trio_token()
         threading.Thread(target=self._work, name="detector", daemon=True).start()
+
+    @property
+    def counting(self) -> int:
+        """Its id in the run, once it is ready."""
+        return self._writer.id if self._writer else 0
+
+    @property
+    def next_frame(self) -> int:
+        return self._ring.next_number or 0
+
+    async def tick(self, at_most: float) -> float:
+        """Waits until it is time to look after it again, and returns the seconds to reckon."""
+        with trio.move_on_after(max(0, min(TICK, at_most))):
+            await self.ended.wait()
+        return TICK
 
     def stop(self) -> None:
         """Ends the stretch at the latest frame. `ended` follows once all is analysed and kept."""
@@ -65,7 +76,7 @@ class Analysis:
     def _count(self) -> None:
         from ...processing.landings import Detector, DetectorSettings
 
-        ring, run, camera, warned = self._ring, self._run, self._camera, False
+        ring, run, camera = self._ring, self._run, self._camera
         settings = DetectorSettings(
             polarity=self._polarity,
             full_scale=camera.full_scale,
@@ -83,12 +94,11 @@ class Analysis:
                 self._tell(self.ready.set)
                 for lease in writer.reader:
                     self.busy = True
+                    if lease.gaps:
+                        self._tell(self._report_gaps, lease.gaps)
                     findings = detector.feed(lease)
+                    self._tell(self._report, findings)  # first, since reactions wait for it
                     writer.add(findings, lease)
-                    self._tell(self._report, findings)
-                    if not warned and any(gap.cause == "withheld" for gap in lease.gaps):
-                        self._tell(self._warn, SLOW_DISK)
-                        warned = True
                     self.busy = False
                 self.busy = True
                 findings = detector.finish()

@@ -7,7 +7,6 @@ from typing import Self
 import trio
 
 from ...acquisition import Landing
-from .watchdog import TICK
 
 
 class Arrivals:
@@ -22,6 +21,7 @@ class Arrivals:
         self._waiting: deque[Landing] = deque()
         self._unsettled: set[int] = set()
         self._ended = False
+        self._waited = 0.0
         self._news = trio.lowlevel.ParkingLot()
 
     def add(self, landings: list[Landing]) -> None:
@@ -34,6 +34,10 @@ class Arrivals:
                 self._waiting.append(landing)
                 self._news.unpark_all()
 
+    def tick(self, seconds: float) -> None:
+        self._waited += seconds
+        self._news.unpark_all()
+
     def end(self) -> None:
         self._ended = True
         self._news.unpark_all()
@@ -43,11 +47,11 @@ class Arrivals:
 
     async def __anext__(self) -> Landing:
         await trio.lowlevel.checkpoint()
-        waited = 0.0
+        self._waited = 0.0
         while not self._waiting:
             if self._ended:
                 raise StopAsyncIteration
-            waited = waited + TICK if not self._unsettled and self._in_vain(waited) else 0
-            with trio.move_on_after(TICK):
-                await self._news.park()
+            if self._unsettled or not self._in_vain(self._waited):
+                self._waited = 0.0
+            await self._news.park()
         return self._waiting.popleft()

@@ -1,35 +1,43 @@
 """Live counting of landings, as a device: `rig.counter`."""
 
 import math
-from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+import msgspec
 import trio
 
-from ...acquisition import Findings, Landing, Tally
+from ...acquisition import Findings, Landing, Measurement, Tally
 from ...devices import (
     Amount,
     Camera,
     Device,
     DeviceError,
     LimitError,
+    Pump,
     Reading,
     StateError,
     StrettoError,
+    Valve,
     command,
     magnitude,
     stream,
     ungrouped,
 )
-from ..feedback import Disturbances
+from ..feedback import Disturbances, Lighting
 from .analysis import Analysis
 from .arrivals import Arrivals
+from .herald import Herald
+from .ledger import Goal, Ledger
+from .measuring import Measuring
+from .supply import Flow, Supply
 from .watchdog import ANSWERING, TICK, Watchdog
 
 if TYPE_CHECKING:
-    from ...acquisition.ring import Ring
-    from ...acquisition.runs import RunWriter
+    from ...acquisition.ring import Gap, Ring
+    from ...acquisition.runs import RunWriter, Span
 
 BUILDING = 300.0
 """Seconds that the detector may take to be built."""
@@ -46,6 +54,8 @@ class Counter(Device):
         record: bool = True,
         patience: str = "10 s",
         blind_limit: str = "2 min",
+        dead_volume: str | None = None,
+        pumps: list[str] | None = None,
     ) -> None:
         super().__init__("idle")
         self.tally = Reading[Tally](value=Tally())
@@ -53,17 +63,33 @@ class Counter(Device):
         self.confirmed = Reading[int](value=0)
         self.validity = Reading[str](value="not counting")
         """Either "valid", or why the latest frame does not count."""
+        self.rate = Reading(unit="1/s")
+        """Confirmed landings over the last 10 s of valid time."""
+        self.vibration = Reading[float]()
+        """The most that the image has moved between two frames in the last second, in pixels."""
+        self.analysis: Analysis | None = None
         self._polarity: Literal["bright", "dark"] = polarity
         self._record = record
         self._patience, self._blind_limit = _seconds(patience), _seconds(blind_limit)
-        self._analysis: Analysis | None = None
+        self._dead_volume = None if dead_volume is None else _volume(dead_volume)
+        self._pump_names = pumps
+        self._measuring: Measuring | None = None
+        self._background: tuple[trio.CancelScope, trio.Event] | None = None
         self._halted = False
 
     def attach(self, camera: Camera, ring: "Ring", run: "RunWriter") -> None:
-        self._camera, self._ring, self._run = camera, ring, run
+        self.camera, self._ring, self._run = camera, ring, run
 
     def link(self, devices: Mapping[str, Device]) -> None:
         self._devices = list(devices.values())
+        self.lighting = Lighting(self._devices)
+        pumps = {name: device for name, device in devices.items() if isinstance(device, Pump)}
+        names = pumps if self._pump_names is None else self._pump_names
+        if unknown := [name for name in names if name not in pumps]:
+            known = ", ".join(map(repr, pumps)) or "none"
+            raise StrettoError(f"[{self.name}] pumps names {unknown[0]!r}; the pumps are {known}")
+        self._pumps = [pumps[name] for name in names]
+        self._flow = Flow(self._pumps)
 
     @stream(states=["idle"])
     @asynccontextmanager
@@ -74,40 +100,171 @@ class Counter(Device):
 
         With `all_states`, each comes as provisional, and again as confirmed or withdrawn.
         """
-        seconds, camera = math.inf if duration is None else _seconds(duration), self._camera
+        seconds = math.inf if duration is None else _seconds(duration)
+        async with self._counting(record, seconds, all_states) as landings:
+            yield landings
+
+    @command(states=["idle"], timeout=math.inf)
+    async def count(self, duration: Amount, record: bool | None = None) -> Tally:
+        """Counts for a time, and returns the totals."""
+        async with self._counting(record, _seconds(duration)) as landings:
+            async for _ in landings:
+                pass
+        return self.tally.value
+
+    @command(timeout=math.inf)
+    async def measure(
+        self,
+        label: str,
+        valid_time: Amount | None = None,
+        count: int | None = None,
+        precision: Amount | None = None,
+        blank: bool = False,
+        row: Mapping[str, str] | None = None,
+        dead_volume: Amount | None = None,
+        still: bool = False,
+        record: bool | None = None,
+    ) -> Measurement:
+        """Counts the liquid that is being pumped, from when it has passed the dead volume.
+
+        It ends at `valid_time`, `count` or `precision` ("5 %"), whichever comes first. `row` is
+        its row of the sample sheet. With `still`, the liquid is in the cell and need not flow.
+        """
+        goal = Goal.of(valid_time, count, precision)
+        if type(blank) is not bool:  # a sheet's "no" would be true
+            raise LimitError(f"blank must be True or False, not {blank!r:.80}")
+        if self._measuring:
+            raise StateError(f"it is still measuring {self._measuring.ledger.plan.label!r}")
+        if dark := self.lighting.dark:  # before any sample is spent
+            raise StateError(str(dark))
+        valves = [device for device in self._devices if isinstance(device, Valve)]
+        volume = None if still or not self._flow else self._tubing(dead_volume)
+        supply = Supply(self._flow, valves, volume, self.events.now())
+        cells = {str(name): str(cell) for name, cell in dict(row or {}).items()}
+        plan = Measurement(self._new_id(), str(label), "blank" if blank else "sample", cells)
+        self.keep(plan, [])
+        self._measuring = Measuring(self, Ledger(plan, goal), self._flow, supply)
+        try:
+            with ungrouped():
+                result = await self._measuring.take(partial(self._counting, record), self._patience)
+        finally:
+            self._measuring = None
+        self.events.emit("measurement", self.name, **msgspec.structs.asdict(result))
+        return result
+
+    @command(states=["idle"], timeout=math.inf)
+    async def start(self, record: bool | None = None) -> None:
+        """Counts in the background until `stop`, also through darkness and a stopped pump."""
+        await self._nursery.start(self._count_on, record)
+
+    @command(stops=True, timeout=math.inf)
+    async def stop(self) -> Tally:
+        """Ends the counting that `start` began, and returns its totals."""
+        if self._background:
+            scope, over = self._background
+            scope.cancel()
+            await over.wait()
+        return self.tally.value
+
+    async def run(self) -> None:
+        with self.events.listening(self._flow.notice):
+            async with trio.open_nursery() as self._nursery:
+                await self._mark_frames()
+
+    async def make_safe(self) -> None:
+        if self._background:
+            self._background[0].cancel()
+        elif self.analysis and not self.analysis.stopping:
+            self._halted = True
+            self.analysis.stop()
+
+    def keep(self, measurement: Measurement, spans: Sequence["Span"]) -> None:
+        self._run.measurement(measurement, spans)
+
+    def _new_id(self) -> int:
+        return self._run.next_measurement()
+
+    async def _mark_frames(self) -> None:
+        await Disturbances(self._devices).stamp(self.camera, self._ring)
+
+    def _analyse(
+        self, record: bool, report: Callable[[Findings], None], gaps: Callable[[list["Gap"]], None]
+    ) -> Analysis:
+        return Analysis(self._ring, self._run, self.camera, self._polarity, record, report, gaps)
+
+    def _tubing(self, given: Amount | None) -> float:
+        """The dead volume in µL. A guess would count one liquid as another."""
+        if len(self._pumps) > 1 and self._pump_names is None:
+            raise StateError(
+                f"the rig has several pumps. Name those that feed the cell under [{self.name}] in "
+                f'the rig file, as pumps = ["{self._pumps[0].name}"]'
+            )
+        if (volume := self._dead_volume if given is None else _volume(given)) is None:
+            raise StateError(
+                "it cannot know when the liquid has arrived. Give the volume of the tubing up to "
+                f'the cell under [{self.name}] in the rig file, as dead_volume = "50 uL"'
+            )
+        return volume
+
+    async def _count_on(self, record: bool | None, task_status: trio.TaskStatus[None]) -> None:
+        scope, over, began = trio.CancelScope(), trio.Event(), False
+        try:
+            with scope:
+                async with self._counting(record, patient=True) as landings:
+                    self._background, began = (scope, over), True
+                    task_status.started()
+                    async for _ in landings:
+                        pass
+        except StrettoError as error:
+            if not began:
+                raise
+            self.warn(str(error))
+        finally:
+            if began:
+                self._background = None
+            over.set()
+
+    @asynccontextmanager
+    async def _counting(
+        self,
+        record: bool | None,
+        seconds: float = math.inf,
+        all_states: bool = False,
+        patient: bool = False,
+    ) -> AsyncGenerator[AsyncIterable[Landing]]:
+        camera = self.camera
         if camera.state.value == "finished":
             raise StateError(
                 f"{self.name}: {camera.name} has played its file to the end, so there is nothing "
                 "more to count. With `loop = true` in the rig file it starts again"
             )
         await camera.prepare()
-        if self._analysis:
+        if self.analysis:
             raise StateError(f"{self.name}: another counting began first")
-        watchdog = Watchdog(camera, self._devices, self._patience, self._blind_limit)
+        patience, blind = (math.inf,) * 2 if patient else (self._patience, self._blind_limit)
+        watchdog = Watchdog(camera, self._devices, patience, blind)
 
         def in_vain(waited: float) -> bool:
-            if (idle := duration is None and watchdog.flow_stopped) and waited > self._patience:
+            if (idle := seconds == math.inf and watchdog.flow_stopped) and waited > patience:
                 raise StateError(
-                    f"{self.name}: nothing has landed for {self._patience:g} s, and nothing is "
-                    "being pumped. Leave the loop when the pump stops, or give the counting a "
-                    "duration"
+                    f"{self.name}: nothing has landed for {patience:g} s, and nothing is being "
+                    "pumped. Leave the loop when the pump stops, or give the counting a duration"
                 )
             return idle
 
         def report(findings: Findings) -> None:
-            if self._analysis is analysis:
-                self._show(findings.tally)
+            if self.analysis is analysis:
+                herald.announce(findings)
                 watchdog.hear(findings.tally)
                 landings.add(findings.landings)
+                if self._measuring:
+                    self._measuring.hear(analysis.counting, findings)
 
-        landings = Arrivals(all_states, in_vain)
-        record = self._record if record is None else record
-        analysis = Analysis(
-            self._ring, self._run, camera, self._polarity, record, report, self.warn
-        )
-        self._analysis, self._halted = analysis, False
+        landings, herald = Arrivals(all_states, in_vain), Herald(self)
+        analysis = self._analyse(self._record if record is None else record, report, herald.gaps)
+        self.analysis, self._halted = analysis, False
         self.enter("counting")
-        self._show(Tally(spoiled_by="starting"))
+        herald.begin()
         try:
             with trio.move_on_after(BUILDING):
                 await analysis.ready.wait()
@@ -126,54 +283,39 @@ class Counter(Device):
                 with trio.move_on_after(ANSWERING, shield=True):
                     await analysis.ended.wait()
             landings.end()
-            self._analysis = None
-            self.validity.update("not counting")
+            if self._measuring:
+                self._measuring.ledger.suspend(analysis.next_frame)
+            self.analysis = None
+            herald.end()
             self.enter("idle")
         self._check(analysis, analysis.ended)
         if not self.tally.value.valid_frames:
             why = self.tally.value.spoiled_by or "too few frames"
             self.warn(f"no frame could be counted ({why})")
 
-    @command(states=["idle"], timeout=math.inf)
-    async def count(self, duration: Amount, record: bool | None = None) -> Tally:
-        """Counts for a time, and returns the totals."""
-        _seconds(duration)
-        async with self.counting(duration, record=record) as landings:
-            async for _ in landings:
-                pass
-        return self.tally.value
-
-    async def run(self) -> None:
-        await Disturbances(self._devices).stamp(self._camera, self._ring)
-
-    async def make_safe(self) -> None:
-        if self._analysis and not self._analysis.stopping:
-            self._halted = True
-            self._analysis.stop()
-
-    def _show(self, tally: Tally) -> None:
-        self.tally.value = tally
-        self.confirmed.update(tally.confirmed)
-        self.validity.update(tally.spoiled_by or "valid")
-
     async def _supervise(
         self, analysis: Analysis, watchdog: Watchdog, seconds: float, landings: Arrivals
     ) -> None:
         """Ends the stretch when it is over, and raises when it cannot go on."""
-        end = trio.current_time() + seconds
+        stopwatch = self.gate.stopwatch
+        end, tick = stopwatch.now() + seconds, TICK
         while not (analysis.ended.is_set() or watchdog.detector_hangs):
-            if trio.current_time() >= end or self._camera.state.value == "finished":
+            if stopwatch.now() >= end - 1e-9 or self.camera.state.value == "finished":
                 analysis.stop()
                 end = math.inf
-            watchdog.tick(self._ring.next_number, analysis.busy)
+            watchdog.tick(analysis.next_frame, analysis.busy, tick)
+            landings.tick(tick)
             if not analysis.stopping and (obstacle := watchdog.obstacle()):
                 raise DeviceError(f"{self.name}: counting cannot go on, because {obstacle}")
-            with trio.move_on_at(min(trio.current_time() + TICK, end)):
-                await analysis.ended.wait()
+            if self._measuring and not self._measuring.ledger.open:
+                self._measuring.nudge()
+            tick = await analysis.tick(math.inf if stopwatch.paused else end - stopwatch.now())
         self._check(analysis, analysis.ended)
         if self._halted:
             raise StateError(f"{self.name}: counting was cut short, as the rig was made safe")
         landings.end()
+        if self._measuring:
+            self._measuring.nudge()
 
     def _check(self, analysis: Analysis, expected: trio.Event) -> None:
         if isinstance(error := analysis.error, StrettoError):
@@ -189,3 +331,9 @@ def _seconds(amount: Amount) -> float:
     if (seconds := magnitude(amount, "s")) <= 0:
         raise LimitError(f"{amount} must be longer than 0 s")
     return seconds
+
+
+def _volume(amount: Amount) -> float:
+    if (volume := magnitude(amount, "uL")) < 0:
+        raise LimitError(f"a dead volume of {amount!r} is negative")
+    return volume

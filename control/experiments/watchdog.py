@@ -39,13 +39,15 @@ class Watchdog:
             self._blindness = 0
         self._tally = tally
 
-    def tick(self, frame: int | None, analysing: bool) -> None:
+    def tick(self, frame: int | None, analysing: bool, seconds: float = TICK) -> None:
         """`frame` is any number that moves when the camera publishes a frame."""
-        self._silence = self._silence + TICK if frame == self._frame else 0
-        self._analysing = self._analysing + TICK if analysing else 0
-        self._darkness = self._darkness + TICK if self._lighting.dark else 0
+        self._silence = self._silence + seconds if frame == self._frame else 0
+        self._analysing = self._analysing + seconds if analysing else 0
+        self._darkness = self._darkness + seconds if self._lighting.dark else 0
         if not (self._camera.triggered_by and self._silence > 1):  # It only waits for a trigger.
-            self._blindness += TICK
+            self._blindness += seconds
+        if self._camera.gate.stopwatch.paused:  # which may well be dark
+            self._darkness = self._blindness = 0
         self._frame = frame
 
     @property
@@ -81,4 +83,4 @@ class Watchdog:
     def flow_stopped(self) -> bool:
         """Whether there are pumps, and none of them pumps."""
         flowing = [p.state.value != "stopped" and p.rate.value != 0 for p in self._pumps]
-        return bool(flowing) and not any(flowing)
+        return bool(flowing) and not (any(flowing) or self._camera.gate.stopwatch.paused)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...acquisition import Batch, Findings, FrameInfo, StrettoError, Tally
-from ..graph import Graph, Source
+from ..graph import Engine, Source
 from ..opencl import Runtime
 from ..opencl import runtime as best_runtime
 from ..statistics import steadiness
@@ -55,7 +55,7 @@ class Detector:
         self._motion, self._spoiled_by = 0.0, "start"
         self._ended = False
         sink = pipeline(Source(shape, dtype), settings, self._plan, self._on_peaks)
-        self._graph = Graph([sink], runtime or best_runtime())
+        self._graph = Engine([sink], runtime or best_runtime())
 
     def pin(self, memory: NDArray[Any]) -> None:
         """Prepares for fast uploads from the memory, such as a ring's, in which frames will lie."""
@@ -111,7 +111,7 @@ class Detector:
         if whole := len(infos) // BLOCK * BLOCK:  # After the end, the rest is padding.
             frames = steadiness(motions[:whole])
             causes = self._validity.judge(infos[:whole], frames)
-            self._motion, self._spoiled_by = float(frames.shift[-1]), causes[-1]
+            self._motion, self._spoiled_by = float(frames.shift[-BLOCK:].max()), causes[-1]
         for n in range(len(motions) // BLOCK):
             cause = causes[n] if n < len(causes) else "end"
             self._timeline.add(infos[n * BLOCK : (n + 1) * BLOCK], cause)
@@ -151,6 +151,8 @@ class Detector:
             motion_px=self._motion,
             spoiled_by=self._spoiled_by,
         )
-        findings = Findings(tally, tracker.landings, tracker.evidence, timeline.intervals)
-        tracker.landings, tracker.evidence, timeline.intervals = [], [], []
+        findings = Findings(
+            tally, tracker.landings, tracker.evidence, timeline.intervals, timeline.coverage
+        )
+        tracker.landings, tracker.evidence, timeline.intervals, timeline.coverage = [], [], [], []
         return findings

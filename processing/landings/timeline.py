@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...acquisition import FrameInfo, Interval
+from ...acquisition import Coverage, FrameInfo, Interval
 from .settings import BLOCK, DELAY, MARGIN, WINDOW
 
 
@@ -35,6 +35,8 @@ class Timeline:
         self._open: Interval | None = None
         self.intervals: list[Interval] = []
         """Those that are over, until the caller takes them."""
+        self.coverage: list[Coverage] = []
+        """The blocks that have been settled, likewise."""
         self.valid_frames = 0
         self.valid_time = 0.0
         """NaN where frames have no times."""
@@ -96,10 +98,12 @@ class Timeline:
         if self._open and self._open.cause != cause:
             self.close()
         last = block.infos[-1]
+        first = block.previous.number + 1 if block.previous else block.infos[0].number
+        seconds = last.time - (block.previous or last).time
+        self.coverage.append(Coverage(first, last.number, seconds, 0.0 if cause else block.area))
         if cause:
-            first = block.previous.number + 1 if block.previous else block.infos[0].number
             self._open = Interval(self._open.first if self._open else first, last.number, cause)
         elif block.previous:
             self.valid_frames += BLOCK
-            self.valid_time += last.time - block.previous.time
+            self.valid_time += seconds
             self.valid_area += (block.area - self.valid_area) * BLOCK / self.valid_frames

@@ -11,7 +11,15 @@ import msgspec
 import numpy as np
 
 from ...acquisition import Batch, Interval, Landing, StrettoError, Tally
-from ...acquisition.runs import is_run, open_run, summarise, write_landings
+from ...acquisition.runs import (
+    Recount,
+    Run,
+    is_run,
+    open_run,
+    summarise,
+    write_landings,
+    write_measurements,
+)
 from ...acquisition.sources import open_movie
 from ...devices import magnitude
 from ...processing.landings import FEWEST_FRAMES, Detector, DetectorSettings
@@ -57,6 +65,7 @@ class _Stretch(NamedTuple):
     settings: DetectorSettings
     length: int
     batches: Iterable[Batch]
+    counting: int = 0
 
 
 def find_landings(
@@ -72,16 +81,22 @@ def find_landings(
     tallies: list[Tally] = []
     intervals: list[Interval] = []
 
-    def landings(stretches: list[_Stretch], advance: Callable[[int], None]) -> Iterator[Landing]:
+    run = open_run(path) if is_run(path) else None
+    recount = Recount(run)
+
+    def landings(
+        stretches: list[_Stretch], advance: Callable[[int], None]
+    ) -> Iterator[tuple[int, Landing]]:
         next_id = 0
-        for shape, dtype, settings, _, batches in stretches:
+        for shape, dtype, settings, _, batches, counting in stretches:
             chosen = runtime(device)
             with Detector(shape, dtype, settings, first_id=next_id, runtime=chosen) as detector:
                 for findings in detector.follow(batches):
                     advance(sum(tally.frames for tally in tallies) + findings.tally.frames)
                     intervals.extend(findings.intervals)
                     next_id = max([next_id, *(landing.id + 1 for landing in findings.landings)])
-                    yield from findings.landings
+                    recount.hear(counting, findings, settings.pixel_size)
+                    yield from ((counting, landing) for landing in findings.landings)
                 tallies.append(detector.finish().tally)
         if not any(tally.valid_frames for tally in tallies):
             causes = ", ".join(dict.fromkeys(interval.cause for interval in intervals))
@@ -89,29 +104,37 @@ def find_landings(
             raise StrettoError(f"No frame of {path} is fit for counting ({causes}).{hint}")
 
     with contextlib.ExitStack() as stack:
-        if is_run(path):
-            stretches = _of_run(path, reading, request)
+        if run:
+            stretches = _of_run(run, path, reading, request)
         else:
             stretches = [stack.enter_context(_of_movie(path, reading, request))]
         advance = stack.enter_context(_progress(sum(stretch.length for stretch in stretches)))
-        write_landings(out, landings(stretches, advance), withdrawn=withdrawn)
-    say(f"{summarise(tallies, intervals)}\n{'Device':<13}{runtime(device).name}")
-    say(f"{'Written':<13}{out}")
+        write_landings(
+            out, landings(stretches, advance), withdrawn=withdrawn, owners=recount.owners
+        )
+    written = [out]
+    if measurements := recount.measurements():
+        name = "measurements" if out.stem == "detections" else f"{out.stem}-measurements"
+        written.append(out.with_stem(name))
+        write_measurements(written[1], measurements)
+    summary = msgspec.structs.replace(summarise(tallies, intervals), measurements=measurements)
+    say(f"{summary}\n{'Device':<13}{runtime(device).name}")
+    say(f"{'Written':<13}{', '.join(map(str, written))}")
 
 
 def _check_output(out: Path) -> None:
-    if out.name == "detections.csv" and is_run(out.parent):
+    if out.name.lower() in ("detections.csv", "measurements.csv") and is_run(out.parent):
         raise StrettoError(f"{out} belongs to a run, which is never overwritten. Change --out.")
     if out.suffix.lower() != ".csv":  # So that a slip of the hand cannot replace a recording.
         raise StrettoError(f"--out must name a .csv file, not {out}.")
 
 
-def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:
+def _of_run(run: Run, path: Path, reading: Reading, request: Request) -> list[_Stretch]:
     if given := [name for name, value in reading._asdict().items() if value is not None]:
         raise StrettoError(f"--{given[0].replace('_', '-')} is for files, and {path} is a run.")
-    countings = open_run(path).countings
+    countings = run.countings
     stretches = [
-        _Stretch(c.shape, c.dtype, request.over(c.settings), len(c.frames), c.batches())
+        _Stretch(c.shape, c.dtype, request.over(c.settings), len(c.frames), c.batches(), c.id)
         for c in countings
         if len(c.frames)
     ]

@@ -22,7 +22,7 @@ from stretto.acquisition import (
     Tally,
 )
 from stretto.acquisition.ring import Gap, Ring
-from stretto.acquisition.runs import Run, RunWriter, is_run, journal, open_run, recorder, tiff
+from stretto.acquisition.runs import Run, RunWriter, is_run, journal, open_run, tiff
 from stretto.devices import Event
 
 SHAPE = (5, 7)
@@ -236,7 +236,7 @@ def test_a_journal_that_cannot_commit_blocks_no_caller_and_loses_nothing(tmp_pat
 
 def test_frames_leave_the_end_of_the_disk_to_the_journal(tmp_path, monkeypatch, no_picture):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
-    monkeypatch.setattr(recorder.shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr(tiff.shutil, "disk_usage", lambda _: usage)
     heard = {}
     with Ring(SHAPE, "uint16") as ring, RunWriter(tmp_path, on_problem=heard.__setitem__) as writer:
         writer.counting(ring, {})

@@ -1,0 +1,42 @@
+"""The CSV file of measurements."""
+
+import os
+from collections.abc import Sequence
+
+from ..records import Measurement
+from .cells import cell, write_rows
+from .drafts import drafting
+
+_COLUMNS = {
+    "label": "",
+    "kind": "",
+    "count": "d",
+    "valid_time_s": ".3f",
+    "valid_area_um2": ".1f",
+    "flow_ul_min": ".6g",
+    "rate": ".6g",
+    "rate_error": ".6g",
+    "rate_unit": "",
+    "ended": "",
+    "start_s": ".3f",
+    "valid_frames": "d",
+    "valid_area_px": ".1f",
+}
+
+
+def write_measurements(path: str | os.PathLike[str], measurements: Sequence[Measurement]) -> None:
+    """Writes a row for each, which ends with its cells of the sample sheet."""
+    sheet = list(dict.fromkeys(name for one in measurements for name in one.row))
+    header = ["measurement", *_COLUMNS, *(cell(f"sheet.{name}") for name in sheet)]
+    rows = [
+        [
+            one.id,
+            *(cell(getattr(one, name), spec) for name, spec in _COLUMNS.items()),
+            *(cell(one.row.get(name)) for name in sheet),
+        ]
+        for one in measurements
+    ]
+    for row in rows:  # so that the file is plain ASCII unless a user's own text is not
+        row[header.index("rate_unit")] = str(row[header.index("rate_unit")]).replace("²", "2")
+    with drafting(path) as draft:
+        write_rows(draft, header, rows, mark=not f"{header}{rows}".isascii())

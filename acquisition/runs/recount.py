@@ -1,0 +1,40 @@
+"""A run's measurements over the same frames, from a new analysis."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from ..records import Findings, Measurement
+from .run import Run
+from .spans import Owners, add_up
+
+
+class Recount:
+    """Hears the findings of each counting. Without a run, there are no measurements."""
+
+    def __init__(self, run: Run | None) -> None:
+        spans = [span.emptied() for span in run.spans] if run else []
+        self._live = run.measurements if run else []
+        self.owners = Owners(spans, {one.id: one.label for one in self._live})
+        self._landed = defaultdict[int, list[int]](list)
+        self._sizes: dict[int, Sequence[float] | None] = {}
+        self._reach: dict[int, int] = {}
+
+    def hear(self, counting: int, findings: Findings, pixel_size: Sequence[float] | None) -> None:
+        if self.owners:
+            self._sizes[counting] = pixel_size
+            self._landed[counting] += [x.frame for x in findings.landings if x.state == "confirmed"]
+            for block in findings.coverage:
+                self.owners.cover(counting, block)
+                self._reach[counting] = block.last
+
+    def measurements(self) -> list[Measurement]:
+        """One whose frames were not all recorded says so, in `ended`."""
+        spans = self.owners.spans
+        cut = {span.measurement for span in spans if self._reach.get(span.counting, -1) < span.last}
+        plans = [
+            msgspec.structs.replace(one, ended="frames missing") if one.id in cut else one
+            for one in self._live
+        ]
+        return add_up(plans, spans, self._landed, self._sizes)

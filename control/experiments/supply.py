@@ -1,0 +1,75 @@
+"""Whether the liquid that is to be measured is flowing through the cell."""
+
+import math
+from collections.abc import Iterable
+
+from ...devices import Event, Pump, Quantity, Valve, magnitude
+
+_HAIR = 1e-6  # µL, too little for the clock to wait for
+
+
+class Flow:
+    """Follows the pumps that feed the cell, from their events. Volumes are in µL, times in s."""
+
+    def __init__(self, pumps: Iterable[Pump]) -> None:
+        self._pumps = {pump.name: (0.0, 0.0, _found_at(pump)) for pump in pumps}
+
+    def __bool__(self) -> bool:
+        return bool(self._pumps)
+
+    def notice(self, event: Event) -> None:
+        if event.kind == "flow" and event.source in self._pumps:
+            self._pumps[event.source] = event.time, event.data["delivered"], event.data["flow"]
+
+    @property
+    def rate(self) -> float:
+        return sum(flow for _, _, flow in self._pumps.values())
+
+    def volume(self, now: float) -> float:
+        return sum(volume + flow * (now - then) for then, volume, flow in self._pumps.values())
+
+
+def _found_at(pump: Pump) -> float:
+    if pump.state.value != "running" or not pump.rate.value:
+        return 0.0
+    return abs(magnitude(Quantity(pump.rate.value, pump.rate.unit or ""), "uL/s"))
+
+
+class Supply:
+    """The liquid that the valves select now. It arrives once the dead volume has been pumped.
+
+    If a valve turns, as for a rinse in a pause, it must turn back, and the liquid arrive again.
+    """
+
+    def __init__(
+        self, flow: Flow, valves: Iterable[Valve], dead_volume: float | None, now: float
+    ) -> None:
+        """Without a dead volume, the liquid is there and need not flow."""
+        self._flow, self._valves, self._dead_volume = flow, list(valves), dead_volume
+        self._ports: list[str | None] | None = None
+        self._arrival = math.inf
+        self.hindrance = ""
+        """Why the liquid is neither there nor on its way."""
+        self.wait(now)
+
+    def wait(self, now: float) -> float:
+        """Seconds until it is there, as things stand. To be asked whenever they change."""
+        moving = [valve for valve in self._valves if valve.state.value == "moving"]
+        ports = [valve.port.value for valve in self._valves]
+        if self._ports is None and not moving:
+            self._ports = ports
+        # A port that nobody had asked for may become known with no turn.
+        if moving or (self._arrival == math.inf and ports != self._ports):
+            self._arrival, self.hindrance = math.inf, "a valve has been turned to another liquid"
+            return math.inf
+        self.hindrance, volume = "", self._flow.volume(now)
+        if self._arrival == math.inf:
+            self._arrival = volume + (self._dead_volume or 0)
+        self._ports = ports
+        if self._dead_volume is None:
+            return 0
+        if not self._flow.rate:
+            self.hindrance = "nothing is being pumped"
+            return math.inf
+        missing = self._arrival - volume
+        return missing / self._flow.rate if missing > _HAIR else 0
