@@ -13,7 +13,7 @@ from .core.errors import (
 )
 from .core.events import Event, Events, plain
 from .core.frames import FrameInfo, Slots
-from .core.gate import Call, Caller, Gate, caller, keys
+from .core.gate import Call, Caller, Gate, caller
 from .core.parameters import Reading, Receipt, Setting
 from .core.rack import Rack, open_rack, ungrouped
 from .core.units import Amount, Quantity, difference, load_units, magnitude, quantity
@@ -61,7 +61,6 @@ __all__ = [
     "caller",
     "command",
     "difference",
-    "keys",
     "load_units",
     "magnitude",
     "open_rack",

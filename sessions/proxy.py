@@ -1,6 +1,6 @@
 """The `rig` that a protocol is given, built from the devices' descriptions."""
 
-from collections.abc import AsyncIterable, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -27,7 +27,11 @@ from .spelling import suggest
 if TYPE_CHECKING:
     from ..control.experiments import Counter
     from ..control.feedback import ExposureLoop
+    from ..control.graphs import LiveGraph
+    from ..control.protocols.conductor import Conductor
     from ..control.safety import Safety
+    from .frames import Frames
+    from .journal import Journal
 
 
 class Link(Protocol):
@@ -41,9 +45,16 @@ class Link(Protocol):
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> AbstractAsyncContextManager[AsyncIterable[Any]]: ...
 
+    def job(
+        self, name: str, keep: bool, detached: bool, foreground: bool, /
+    ) -> AbstractAsyncContextManager[object]: ...
+
 
 class UnknownName(StrettoError, AttributeError):
     """The rig has no such device, or the device no such member."""
+
+
+_ABOUT = {"name", "rig", "device", "description", "job"}
 
 
 class _Fixed:
@@ -55,8 +66,7 @@ class _Fixed:
         vars(self).update(members, _path=path)
 
     def __getattr__(self, name: str) -> Any:
-        names = [name for name in dir(self) if not name.startswith("_")]
-        raise UnknownName(f"{self._path} has no {name!r}. {suggest(name, names)}")
+        raise UnknownName(f"{self._path} has no {name!r}. {suggest(name, self._names())}")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise StrettoError(
@@ -64,7 +74,10 @@ class _Fixed:
         )
 
     def __repr__(self) -> str:
-        return f"<{self._path}: {', '.join(n for n in dir(self) if not n.startswith('_'))}>"
+        return f"<{self._path}: {', '.join(self._names())}>"
+
+    def _names(self) -> list[str]:
+        return [name for name in dir(self) if not name.startswith("_") and name not in _ABOUT]
 
 
 class _Parameter(_Fixed):
@@ -96,22 +109,49 @@ class Rig(_Fixed):
     safety: "Safety"
     exposure: "ExposureLoop"
     counter: "Counter"
+    image: "LiveGraph"
+    protocol: "Conductor"
+    journal: "Journal"
+    frames: "Frames"
+
+    _link: Link
+    _devices: dict[str, _Fixed]
 
     def __init__(self, descriptions: Mapping[str, Description], link: Link, awaits: Awaits) -> None:
         devices: dict[str, _Fixed] = {}
-        for device, description in descriptions.items():
-            members = {
-                name: _member(device, name, member, link, awaits)
-                for name, member in description.members.items()
-            }
-            devices[device] = _Fixed(f"rig.{device}", members)
-        super().__init__("rig", devices)
+        for name, description in descriptions.items():
+            about = {"name": name, "rig": self, "description": description}
+            devices[name] = device = _Fixed(f"rig.{name}", about)
+            for key, member in description.members.items():
+                about = {"name": f"{name}.{key}", "device": device, "rig": self}
+                vars(device)[key] = _member(name, key, member, about, link, awaits)
+        super().__init__("rig", {**devices, "_devices": devices, "_link": link})
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
+        """A device, or a member such as "laser.power"."""
+        device, dot, member = name.rpartition(".")
+        return getattr(self[device], member) if dot and name not in self else getattr(self, name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._devices
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._devices.values())
+
+    def job(
+        self, name: str, keep: bool = True, detached: bool = False, foreground: bool = False
+    ) -> AbstractAsyncContextManager[object]:
+        """For `async with`. If the block is cancelled or fails, what it has started is undone.
+
+        Otherwise that is left to the enclosing job, unless `keep` is false. A `detached` job is
+        not stopped with the enclosing one. Ctrl-C in a shell stops those in the `foreground`.
+        """
+        return self._link.job(name, keep, detached, foreground)
 
 
-def _member(device: str, name: str, member: Member, link: Link, awaits: Awaits) -> object:
+def _member(
+    device: str, name: str, member: Member, about: dict[str, Any], link: Link, awaits: Awaits
+) -> object:
     path = f"rig.{device}.{name}"
     get_path, set_path = f"{path}.get", f"{path}.set"
 
@@ -133,11 +173,16 @@ def _member(device: str, name: str, member: Member, link: Link, awaits: Awaits) 
     def stream(*args: Any, **kwargs: Any) -> PendingStream:
         return awaits.stream(path, link.stream, device, name, args, kwargs)
 
-    if member.kind == "reading":
-        return _Parameter(path, {"get": get, "unit": member.unit})
-    if member.kind == "setting":
-        limits = tuple(Quantity(limit, member.unit or "") for limit in member.limits or ())
-        return _Parameter(path, {"get": get, "set": set, "unit": member.unit, "limits": limits})
-    method = command if member.kind == "command" else stream
+    def label(function: Callable[..., Any]) -> Callable[..., Any]:
+        vars(function).update(about, verb=function.__name__)
+        return function
+
+    if member.kind in ("reading", "setting"):
+        parts = {"get": label(get), "unit": member.unit}
+        if member.kind == "setting":
+            limits = tuple(Quantity(limit, member.unit or "") for limit in member.limits or ())
+            return _Parameter(path, {**about, **parts, "set": label(set), "limits": limits})
+        return _Parameter(path, about | parts)
+    method = label(command if member.kind == "command" else stream)
     method.__name__, method.__qualname__, method.__doc__ = name, path, member.help
     return method

@@ -19,6 +19,9 @@ _LONGEST = 1000
 _ANSWER, _NOBODY = "+", "-"
 _turn = threading.Lock()
 
+Ask = Callable[[str, Callable[[], None]], str]
+"""Blocks until a question is answered. Its second argument raises once that is withdrawn."""
+
 
 class _Unanswered(Exception):
     """Says why."""
@@ -45,7 +48,7 @@ async def ask_through(folder: str, question: str) -> str:
 
 
 @contextmanager
-def answering(folder: str, signals: Sized) -> Generator[None]:
+def answering(folder: str, signals: Sized, ask: Ask | None = None) -> Generator[None]:
     """Takes questions in the background. A signal gives up on those that are open."""
 
     def answer(connection: socket.socket) -> None:
@@ -60,7 +63,7 @@ def answering(folder: str, signals: Sized) -> Generator[None]:
 
         with suppress(OSError), connection, connection.makefile(encoding="utf-8") as lines:
             if question := lines.readline().strip():
-                connection.sendall(_put(question, check).encode())
+                connection.sendall(_put(question, check, ask).encode())
 
     def accept() -> None:
         with suppress(OSError):
@@ -71,7 +74,11 @@ def answering(folder: str, signals: Sized) -> Generator[None]:
         listener.bind(f"{folder}/questions")
         listener.listen()
         threading.Thread(target=accept, daemon=True).start()
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)  # which ends the thread
     if _turn.acquire(timeout=10 * _TICK):  # so that a withdrawn question has ended its line
         _turn.release()
 
@@ -84,7 +91,7 @@ def _unpack(reply: str) -> str:
     return reply[1:]
 
 
-def _put(question: str, check: Callable[[], None]) -> str:
+def _put(question: str, check: Callable[[], None], ask: Ask | None = None) -> str:
     """Asks one question at a time, until `check` raises."""
     try:
         if not _turn.acquire(timeout=_TICK):
@@ -93,6 +100,8 @@ def _put(question: str, check: Callable[[], None]) -> str:
                 check()
         ending = ""
         try:
+            if ask:
+                return _ANSWER + ask(question, check)
             at_terminal, ending = _prompt(question), "(no answer taken)\n"
             line = _read_line(check)
             ending = "" if at_terminal else f"{line}\n"
@@ -102,6 +111,8 @@ def _put(question: str, check: Callable[[], None]) -> str:
             _turn.release()
     except _Unanswered as why:
         return f"{_NOBODY}{why}"
+    except EOFError:
+        return f"{_NOBODY}no answer was typed"
     except OSError as error:
         return f"{_NOBODY}the terminal cannot be read ({error.strerror})"
 
@@ -115,6 +126,9 @@ def _prompt(question: str) -> bool:
             if os.tcgetpgrp(0) != os.getpgrp():
                 raise _Unanswered("the command runs in the background")
         with suppress(termios.error):  # what was typed before the question does not answer it
+            mode = termios.tcgetattr(0)  # a protocol's process may be reading single keys
+            mode[3] |= termios.ICANON | termios.ECHO
+            termios.tcsetattr(0, termios.TCSANOW, mode)
             termios.tcflush(0, termios.TCIFLUSH)
     # The question has a line to itself, where the last redrawing of the progress line cannot reach.
     styled = at_terminal or os.isatty(2)

@@ -1,28 +1,26 @@
-"""A session: a rig's devices, rings and run, opened together and closed in a safe order."""
+"""A session: a rig's devices and rings, opened together and closed in a safe order."""
 
-import os
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager
-from datetime import datetime
-from functools import partial
-from itertools import count
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Generator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import trio
 
 from ..acquisition.ring import Ring
-from ..acquisition.runs import RunWriter, refuse_existing
+from ..acquisition.runs import RunWriter, open_run, refuse_existing, refuse_resuming
 from ..control.experiments import Counter
 from ..control.protocols import Awaits, Ending, Job
-from ..control.safety import Safety
+from ..control.safety import Interlock, Safety
 from ..devices import (
     Camera,
-    Description,
+    Device,
     DeviceError,
+    Events,
     InterlockError,
     Rack,
+    StateError,
     StrettoError,
     UnsafeError,
     load_units,
@@ -30,74 +28,78 @@ from ..devices import (
     plain,
     ungrouped,
 )
+from .builtin import BUILT_IN
 from .guardian.ward import Guardian
 from .interlocks import rehearse
+from .journal import Journal
 from .proxy import Rig
 from .questions import ask_here, show
+from .recording import Recording
 from .rig_file import RigFile
+
+Folder = str | PathLike[str] | None
 
 
 class Session:
-    """Owns every task and thread of one job on one rig."""
+    """Owns a rig's devices for as long as its top job lasts, through any number of runs."""
 
     rack: Rack
     safety: Safety
+    _file: RigFile
+    _guardian: Guardian
 
-    def __init__(
-        self,
-        rig_file: RigFile,
-        job: Job,
-        guardian: Guardian,
-        ask: Callable[[str], Awaitable[str]] = ask_here,
-    ) -> None:
-        self._guardian = guardian
-        self._ask = ask
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.journal = Journal()
+        self.rings: dict[Camera, Ring] = {}
         self.run: RunWriter | None = None
-        self.summary = ""
-        self._file = rig_file
-        self._job = job
-
-    def describe(self) -> dict[str, Description]:
-        return {name: device.describe() for name, device in self.rack.devices.items()}
+        """The present run, if one is open."""
+        self.recording: Recording | None = None
+        """That of the present run, or else of the last."""
 
     @asynccontextmanager
     async def open(
-        self, out: str | PathLike[str] | None, protocol: dict[str, Any] | None = None
+        self,
+        file: RigFile,
+        guardian: Guardian,
+        out: Folder,
+        protocol: dict[str, Any] | None = None,
+        *,
+        resume: bool = False,
+        ask: Callable[[str], Awaitable[str]] = ask_here,
     ) -> AsyncGenerator[None]:
-        """Runs the job in the block. No folder is made until the rig has proved usable."""
-        job, file = self._job, self._file
+        """Runs the job in the block, in a first run. No folder is made until the rig is usable."""
+        job, self._file, self._guardian = self.job, file, guardian
         ending: Ending | None = None
-        if out:
+        events = await _continuing(out) if resume else None
+        if out and not resume:
             refuse_existing(out)
-        await trio.to_thread.run_sync(load_units)
+        # With real instruments, a unit never seen before must not hold up a stop while pint loads.
+        loading = threading.Thread(target=load_units, daemon=True)
+        if real := any(device.guarded for device in file.instruments.values()):
+            loading.start()
         with ExitStack() as stack, ungrouped():
             try:
                 async with (
-                    self._guardian.attending(lambda why: job.stop(Ending("failed", why))),
-                    open_rack(file.instruments) as self.rack,
+                    guardian.attending(lambda why: job.stop(Ending("failed", why))),
+                    open_rack(file.instruments, events) as self.rack,
                 ):
+                    if real:
+                        await trio.to_thread.run_sync(loading.join, abandon_on_cancel=True)
                     file.apply_limits()
-                    interlocks = await rehearse(file.interlocks, self.describe())
-                    await self._guardian.arm(self.rack)
-                    rings: dict[Camera, Ring] = {}
+                    interlocks = await rehearse(file.interlocks, self.rack.describe())
+                    await guardian.arm(self.rack)
                     for camera in file.instruments.values():
                         if isinstance(camera, Camera):
                             ring = Ring(camera.shape, camera.dtype, loans=camera.loans)
-                            camera.slots = rings[camera] = stack.enter_context(ring)
-                    run = await self._start_run(out, protocol)
-                    stack.enter_context(self.rack.events.listening(run.event))
-                    await self._guardian.record_in(run.path)
-                    self.rack.gate.sync = partial(self._sync, run)
-                    self.safety = Safety(self.rack, job, interlocks)
-                    await self.rack.add({"safety": self.safety})
+                            camera.slots = self.rings[camera] = stack.enter_context(ring)
+                    await self._record(out, protocol, resume)
+                    self.rack.gate.sync, self.rack.gate.ask = self._sync, ask
                     for control, camera in file.controls.values():
-                        if isinstance(control, Counter):
-                            control.attach(camera, rings[camera], run)
-                        else:
-                            control.attach(camera, rings[camera])
-                    await self.rack.add({name: pair[0] for name, pair in file.controls.items()})
-                    run.describe("devices", plain(self.describe()))
-                    self.rack.events.emit("start", "session")
+                        if not isinstance(control, Counter):
+                            control.attach(camera, self.rings[camera])
+                    await self.equip(interlocks, {n: pair[0] for n, pair in file.controls.items()})
+                    self._announce()
                     self._call_on_the_person()
                     async with job.running_on(self.rack):
                         yield
@@ -109,60 +111,79 @@ class Session:
                 job.stop(Ending.by(error))
                 raise
             finally:
-                await self._close_run(ending or job.ending or Ending("completed"))
+                ending = ending or job.ending or Ending("completed")
+                if (judged := await self.end_run(ending)) != ending:
+                    job.ending = judged
 
-    async def _sync(self, run: RunWriter) -> None:
+    async def equip(self, interlocks: Collection[Interlock], controls: dict[str, Device]) -> None:
+        """Adds to the rack all that is no instrument."""
+        self.safety = Safety(self.rack, self.job, interlocks)
+        self.safety.built_in = True
+        await self.rack.add({"safety": self.safety})
+        await self.rack.add(controls)
+        built = {name: device for name, make in BUILT_IN.items() if (device := make(self))}
+        for name, device in built.items():
+            if name in self.rack.devices:
+                raise StrettoError(f"Every rig has a {name!r}: give yours another name.")
+            device.built_in = True
+        await self.rack.add(built)
+
+    async def begin_run(self, out: Folder, protocol: dict[str, Any] | None = None) -> None:
+        """Opens another run, after `end_run`. The events' numbers and clock go on."""
+        if self.run:
+            raise StateError(f"The run {self.run.path} is still open.")
+        await self._record(out, protocol, False)
+        self._announce()
+
+    async def end_run(self, ending: Ending) -> Ending:
+        """Closes the present run, if there is one, and says how it came out."""
+        if not (self.run and self.recording):
+            return ending
+        self.run, self.journal.folder.value = None, ""
+        return await self.recording.close(ending)
+
+    async def _record(self, out: Folder, protocol: dict[str, Any] | None, resume: bool) -> None:
+        recording = Recording(self.rack.events, self.job.stop)
+        rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
+        await recording.open(out, rig=rig, protocol=protocol, resume=resume)
+        self.recording, self.run = recording, recording.run
+        self.journal.folder.value = str(self.run.path)
+        await self._guardian.record_in(self.run.path)
+        for control, camera in self._file.controls.values():
+            if isinstance(control, Counter):
+                control.attach(camera, self.rings[camera], self.run)
+
+    def _announce(self) -> None:
+        assert self.run
+        self.run.describe("devices", plain(self.rack.describe()))
+        self.rack.events.emit("start", "session")
+
+    async def _sync(self) -> None:
         """Comes before a command that must be taken back, should this process not live to do it."""
-        owed = [(d.name, undo) for d, undo in self._job.undo if not d.has_safe_state()]
+        owed = [(d.name, undo) for d, undo in self.job.undo if not d.has_safe_state()]
         await self._guardian.owe(owed)
-        await trio.to_thread.run_sync(run.sync, abandon_on_cancel=True)
+        if self.run:
+            await trio.to_thread.run_sync(self.run.sync, abandon_on_cancel=True)
 
     def _call_on_the_person(self) -> None:
-        self.rack.gate.ask = self._ask
         if manual := [device for device in self.rack.devices.values() if device.by_hand]:
             caution = "Stretto cannot make a manual device safe: stay by the rig."
             show(f"Worked by hand: {', '.join(device.name for device in manual)}. {caution}\n")
             for device in manual:
                 self.rack.events.emit("manual", device.name, message=caution)
 
-    async def _start_run(
-        self, out: str | PathLike[str] | None, protocol: dict[str, Any] | None
-    ) -> RunWriter:
-        token = trio.lowlevel.current_trio_token()
 
-        def on_problem(text: str, fatal: bool) -> None:
-            if fatal:
-                token.run_sync_soon(self._job.stop, Ending("failed", text))
-            else:
-                message = f"{text} Counting goes on, and its landings are kept."
-                token.run_sync_soon(
-                    partial(self.rack.events.emit, "warning", "recorder", message=message)
-                )
+async def _continuing(out: Folder) -> Events:
+    def continuation() -> tuple[int, float]:
+        refuse_resuming(run := open_run(out or ""))
+        return run.continuation
 
-        path = Path(out) if out else await trio.to_thread.run_sync(_fresh_folder)
-        rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
-        self.run = await trio.to_thread.run_sync(
-            partial(RunWriter, path, rig=rig, protocol=protocol, on_problem=on_problem)
-        )
-        return self.run
-
-    async def _close_run(self, ending: Ending) -> None:
-        """A disk that fails now fails the run, but must not hide a device that is still on."""
-        if self.run:
-            self.rack.events.emit("end", "session", **ending._asdict())
-            try:
-                with trio.CancelScope(shield=True):
-                    summary = await trio.to_thread.run_sync(self.run.close, *ending)
-                    self.summary = str(summary)
-            except StrettoError as error:
-                self.run.problems.append(str(error))
-            if self.run.problems and ending.outcome != "failed":  # as the run itself judges
-                self._job.ending = Ending("failed", "\n".join(self.run.problems))
+    return Events(*await trio.to_thread.run_sync(continuation))
 
 
 @asynccontextmanager
 async def open_rig(
-    rig_file: str | PathLike[str] | None = None, *, out: str | PathLike[str] | None = None
+    rig_file: str | PathLike[str] | None = None, *, out: Folder = None, resume: bool = False
 ) -> AsyncGenerator[Rig]:
     """Opens a rig, by default the simulated one, inside the caller's own trio loop.
 
@@ -170,28 +191,37 @@ async def open_rig(
     cancels the block and raises DeviceError, and a trip InterlockError. Code that blocks the loop
     holds up the rig; after 10 s of that with a real output running, the guardian ends the program.
     """
-    job = Job()
-    awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))
+    session = Session(Job())
     with Guardian() as guardian, ungrouped():
-        session = Session(RigFile(rig_file, guardian.start), job, guardian)
-        async with session.open(out):
-            if not job.ending:  # as by an output that was found on against its interlock
-                with awaits.watching(), job.cancel_scope():
-                    yield Rig(session.describe(), job, awaits)
-    if job.ending and job.ending.outcome == "failed":
-        raise (InterlockError if session.safety.trips.value else DeviceError)(job.ending.message)
+        async with session.open(RigFile(rig_file, guardian.start), guardian, out, resume=resume):
+            with _at_work(session) as rig:
+                yield rig
+    _raise_failure(session)
 
 
-def _fresh_folder() -> Path:
-    """Makes the folder at once, so that runs which start in the same second get one each."""
-    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
-    names = (Path("runs", f"{stamp}_{n}" if n > 1 else stamp) for n in count(1))
-    return next(filter(_is_ours, names))
+@asynccontextmanager
+async def open_on(rack: Rack, interlocks: Collection[Interlock] = ()) -> AsyncGenerator[Rig]:
+    """Like `open_rig`, on devices that are open already, with no thread, ring, guardian or run."""
+    session = Session(Job())
+    session.rack = rack
+    await session.equip(interlocks, {})
+    with ungrouped():
+        async with session.job.running_on(rack):
+            with _at_work(session) as rig:
+                yield rig
+    _raise_failure(session)
 
 
-def _is_ours(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True)
-    except OSError:
-        return not os.path.lexists(folder)  # the run will say what else is wrong with the place
-    return True
+@contextmanager
+def _at_work(session: Session) -> Generator[Rig]:
+    job = session.job
+    if job.error:  # as by an output that was found on against its interlock
+        raise job.error
+    awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))
+    with awaits.watching(), job.cancel_scope():
+        yield Rig(session.rack.describe(), job, awaits)
+
+
+def _raise_failure(session: Session) -> None:
+    if (ending := session.job.ending) and ending.outcome == "failed":
+        raise (InterlockError if session.safety.trips.value else DeviceError)(ending.message)

@@ -88,13 +88,32 @@ def spawn(module: str, *args: str, **options: Any) -> "subprocess.Popen[Any]":
     """Starts a module of ours, such as "cli.host". Signals wait until it is ready for them."""
     import subprocess
 
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
+    with signals_held():
         # Without -P, a user's own `random.py` in the working folder would be imported by ours.
         command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *args]
         return subprocess.Popen(command, **options)
+
+
+@contextmanager
+def signals_held() -> Generator[None]:
+    """The signals that stop a run wait until the block has ended."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def alarm(seconds: float, handle: Callable[[], object]) -> Generator[None]:
+    """Calls `handle` in the main thread every so often, whatever Python code runs there."""
+    before = signal.signal(signal.SIGALRM, lambda *_: handle())
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, before)
 
 
 def die_with_parent(parent: int) -> None:
@@ -130,7 +149,26 @@ def read_note(file: Path) -> Any:
 
 
 def socket_address(folder: str) -> str:
-    return f"ipc://{folder}/rig"
+    return f"{folder}/rig"
+
+
+def listen_in(folder: str) -> "socket.socket":
+    """The rig's socket. Clients can connect as soon as it exists."""
+    import socket
+
+    return socket.create_server(socket_address(folder), family=socket.AF_UNIX)  # pyright: ignore[reportArgumentType]
+
+
+def dial(address: str) -> "socket.socket":
+    """If nobody is there any more, the connection is at its end from the start."""
+    import socket
+
+    connection = socket.socket(socket.AF_UNIX)
+    if connection.connect_ex(address):
+        connection.close()
+        connection, nobody = socket.socketpair()
+        nobody.close()
+    return connection
 
 
 def take_standard_input() -> int:

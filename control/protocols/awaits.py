@@ -14,6 +14,7 @@ import trio
 from ...devices import StrettoError
 
 _NEVER_AWAITED = r"""coroutine '(?:.*\.)?(.+)' was never awaited\n.*\n  File "(.+)", line (\d+)"""
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class MissingAwait(StrettoError):
@@ -83,9 +84,12 @@ class Awaits(trio.abc.Instrument):
     def call(self, name: str, start: Callable[..., Coroutine[Any, Any, Any]], *args: Any) -> Any:
         """Returns an awaitable for `start(*args)`. The protocol's line is two frames up."""
         frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
-        if not frame.f_code.co_flags & inspect.CO_COROUTINE and _starts_a_task(frame):
-            self.check()
-            return start(*args)
+        if not frame.f_code.co_flags & _ASYNC:
+            if not trio.lowlevel.in_trio_run():  # a plain function, in one of trio's threads
+                return _from_thread(name, start, args)
+            if _starts_a_task(frame):
+                self.check()
+                return start(*args)
         return PendingCall(self, frame, _needs("await", name), start, args)
 
     def stream(
@@ -99,9 +103,19 @@ def _needs(keyword: str, name: str) -> str:
     return f"`{name}(...)` needs `{keyword}` in front"
 
 
+def _from_thread(name: str, start: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    try:
+        trio.from_thread.check_cancelled()
+    except RuntimeError:
+        raise StrettoError(
+            f"`{name}(...)` cannot be called from this thread; use `trio.to_thread.run_sync`"
+        ) from None
+    return trio.from_thread.run(start, *args)
+
+
 def _starts_a_task(frame: FrameType | None) -> bool:
     """Whether trio asked for the call, as in `nursery.start_soon(rig.pump.dispense, "1 mL")`."""
-    while frame and not frame.f_code.co_flags & inspect.CO_COROUTINE:
+    while frame and not frame.f_code.co_flags & _ASYNC:
         if frame.f_globals.get("__name__", "").startswith("trio."):
             return True
         frame = frame.f_back

@@ -1,15 +1,40 @@
-"""A job: one protocol's calls, with the means to cancel them and to take them back."""
+"""Jobs: somebody's calls, with the means to cancel them and to take them back. They nest."""
 
 import contextvars
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Mapping, Sequence
+import math
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Generator,
+    Sequence,
+)
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import trio
 
-from ...devices import Call, Caller, Device, Event, Rack, StateError, StrettoError, caller
+from ...devices import (
+    Call,
+    Caller,
+    Device,
+    DeviceError,
+    Event,
+    Rack,
+    StateError,
+    StrettoError,
+    UnsafeError,
+    caller,
+)
+from .undo import take_back, take_back_all
 
 Outcome = Literal["completed", "failed", "interrupted"]
+
+
+class Interrupted(StrettoError):
+    """A job was stopped from outside, as by Ctrl-C. What it had started is undone."""
 
 
 class Ending(NamedTuple):
@@ -20,53 +45,110 @@ class Ending(NamedTuple):
 
     @classmethod
     def by(cls, error: BaseException) -> "Ending":
-        if isinstance(error, trio.Cancelled | KeyboardInterrupt):
+        if isinstance(error, trio.Cancelled | KeyboardInterrupt | Interrupted):
             return cls("interrupted", "Cancelled.")
         return cls("failed", str(error) if isinstance(error, StrettoError) else repr(error))
 
+    def error(self) -> StrettoError:
+        """What those who were cut short by it are told."""
+        kind = DeviceError if self.outcome == "failed" else Interrupted
+        return kind(self.message or "The run has ended.")
+
+
+class _Tree:
+    """What the jobs of one session share."""
+
+    rack: Rack
+
+    def __init__(self) -> None:
+        self.scopes: dict[trio.CancelScope, Job] = {}
+        self.due: dict[tuple[Device, str], Job] = {}
+        """Each command that takes something back, and the job that last made it necessary."""
+        self.chores, self.backlog = trio.open_memory_channel[Callable[[], Awaitable[None]]](
+            math.inf
+        )
+
 
 class Job(Caller):
-    """Makes calls for a protocol, wherever that runs. Once stopped, it can only read and stop."""
+    """Makes calls for a protocol, a command or a client. Once stopped, it can only read and stop.
 
-    def __init__(self, name: str = "protocol") -> None:
-        super().__init__(name)
+    Stopping the top job makes the whole rig safe. Stopping another takes back what it and its
+    descendants have started, so that one which is never stopped leaves its undo to its parent.
+    """
+
+    def __init__(
+        self, name: str = "protocol", parent: "Job | None" = None, *, lasting: bool = False
+    ) -> None:
+        super().__init__(name, parent)
+        self.lasting = lasting
+        """A failure ends what it is doing but not the job, as befits a person's session."""
+        self.foreground = False
+        self.by_hand = bool(parent and parent.by_hand)
         self.ending: Ending | None = None
+        self.error: StrettoError | None = None
         self.stopped = trio.Event()
-        self._scopes: set[trio.CancelScope] = set()
-        self.undo: list[tuple[Device, str]] = []
-        """The commands that take back what the job has done, oldest first."""
-        self._devices: Mapping[str, Device] = {}
-        self._offers: dict[tuple[str, str, str], Callable[..., Any]] = {}
+        self.undone = trio.Event()
+        self.aftermath: list[Callable[[Ending], Awaitable[None]]] = []
+        """On the top job: awaited once the rig is safe, until `interrupt`."""
+        self._afterwards = trio.CancelScope()
+        self._recovered: trio.Event | None = None
+        self._tree: _Tree = parent._tree if parent else _Tree()
 
-    def stop(self, ending: Ending) -> None:
+    @property
+    def undo(self) -> list[tuple[Device, str]]:
+        """The commands that take back what it and its descendants have done, oldest first."""
+        return [undo for undo, job in self._tree.due.items() if job.within(self)]
+
+    def will_need(self, device: Device, undo: str) -> None:
+        self._tree.due[device, undo] = self
+
+    def stop(self, ending: Ending, error: StrettoError | None = None) -> None:
         """Cancels what is under way and starts the undo. The first reason stands."""
         if self.ending is None:
-            self.ending = ending
-            self.stopped.set()
-            for scope in self._scopes:
-                scope.cancel()
+            self._end({self, *self._at_work()}, ending, error or ending.error(), self.undone)
+            if self.parent:
+                self._tree.chores.send_nowait(partial(self._unwind, ending, self.undone))
+
+    def fail(self, error: StrettoError) -> None:
+        """Stops the job. One that is lasting is undone just the same, but can then go on."""
+        ending = Ending("failed", str(error))
+        if not self.lasting:
+            self.stop(ending, error)
+        elif not self.ending:
+
+            def refuse(call: Call) -> None:
+                if call.acts and call.caller.within(self):
+                    raise type(error)(*error.args)
+
+            self._recovered = done = trio.Event()
+            self._end({job for job in self._at_work() if not job.lasting}, ending, error, done)
+            self._tree.chores.send_nowait(partial(self._recover, ending, refuse, done))
+
+    def interrupt(self) -> None:
+        """What Ctrl-C does short of stopping this job: it stops those in the foreground."""
+        if self.ending:
+            self._afterwards.cancel()
+        for job in self._at_work():
+            if job.foreground:
+                job.stop(Ending("interrupted", "Stopped by Ctrl-C."))
 
     @contextmanager
     def cancel_scope(self, scope: trio.CancelScope | None = None) -> Generator[trio.CancelScope]:
         """A scope that is cancelled if the job is stopped while it lasts."""
         with scope or trio.CancelScope() as scope:
-            self._scopes.add(scope)
+            self._tree.scopes[scope] = self
             try:
                 yield scope
             finally:
-                self._scopes.discard(scope)
-
-    def will_need(self, device: Device, undo: str) -> None:
-        if (device, undo) not in self.undo:
-            self.undo.append((device, undo))
+                del self._tree.scopes[scope]
 
     async def call(
         self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        """Makes a "get", a "set" or a "command" in the job's name."""
-        token = caller.set(self)
+        """Makes a "get", a "set" or a "command", for this job or the descendant that is at work."""
+        token = caller.set(self._present())
         try:
-            return await self._offer(device, member, verb)(*args, **kwargs)
+            return await self._tree.rack.offer(device, member, verb)(*args, **kwargs)
         finally:
             caller.reset(token)
 
@@ -74,29 +156,58 @@ class Job(Caller):
     async def stream(
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> AsyncGenerator[AsyncIterable[Any]]:
-        """Opens a device's stream in the job's name."""
-        token = caller.set(self)
+        """Opens a device's stream, likewise."""
+        token = caller.set(self._present())
         try:
-            async with self._offer(device, member, "stream")(*args, **kwargs) as items:
+            async with self._tree.rack.offer(device, member, "stream")(*args, **kwargs) as items:
                 yield items
         finally:
             caller.reset(token)
 
     @asynccontextmanager
+    async def job(
+        self, name: str, keep: bool = True, detached: bool = False, foreground: bool = False
+    ) -> AsyncGenerator["Job"]:
+        """Runs the block as a child job. If that is stopped, the block raises once it is undone."""
+        parent = self if detached else self._present()
+        if error := parent._refusal():
+            raise error
+        job = Job(f"{parent.name}/{name}", parent)
+        job.foreground, job.by_hand = foreground, foreground or parent.by_hand
+        token = caller.set(job)
+        try:
+            with job.cancel_scope():
+                yield job
+            if job.error:
+                raise job.error
+            if not keep:
+                job.stop(Ending("completed"))
+        except BaseException as error:
+            job.stop(Ending.by(error))
+            raise
+        finally:
+            caller.reset(token)
+            if job.ending:
+                with trio.CancelScope(shield=True):
+                    await job.undone.wait()
+
+    @asynccontextmanager
     async def running_on(self, rack: Rack) -> AsyncGenerator[None]:
-        """Gives the job the rack's devices. It ends with the block, or with a device's fault.
+        """Gives a top job the rack's devices. It ends with the block, or with a device's fault.
 
         The undo starts as soon as the job stops, without waiting for the block to wind up.
         """
-        self._devices = rack.devices
-        rack.gate.guards.append(self._refuse_once_stopped)
+        self._tree.rack = rack
+        rack.gate.guards.append(_refuse_once_stopped)
+        if self.lasting:
+            rack.gate.preparations.append(self._await_recovery)
         try:
-            with rack.events.listening(self._stop_at_fault):
+            with rack.events.listening(self._fail_at_fault, "fault"):
                 async with trio.open_nursery() as nursery:
-                    contextvars.Context().run(nursery.start_soon, self._unwind, rack)
+                    contextvars.Context().run(nursery.start_soon, self._see_to_the_end)
                     for device in rack.devices.values():
                         if device.fault:
-                            self.stop(Ending("failed", f"{device.name}: {device.fault}"))
+                            self.fail(DeviceError(f"{device.name}: {device.fault}"))
                     try:
                         yield
                     except BaseException as error:
@@ -104,37 +215,93 @@ class Job(Caller):
                         raise
                     self.stop(Ending("completed"))
         finally:
-            rack.gate.guards.remove(self._refuse_once_stopped)
+            rack.gate.guards.remove(_refuse_once_stopped)
+
+    def _present(self) -> "Job":
+        job = caller.get()
+        return job if isinstance(job, Job) and job.within(self) else self
+
+    def _at_work(self) -> set["Job"]:
+        return {job for job in self._tree.scopes.values() if job.within(self)}
+
+    def _refusal(self) -> StateError | None:
+        job = self
+        while not job.ending:
+            if not isinstance(job := job.parent, Job):
+                return None
+        what = f"the job {job.name!r}" if job.parent else "the run"
+        return StateError(f"refused, because {what} has ended. {job.ending.message}".rstrip())
+
+    def _end(
+        self, jobs: set["Job"], ending: Ending, error: StrettoError, undone: trio.Event
+    ) -> None:
+        jobs = {job for job in jobs if not job.ending}  # the others may be winding up
+        for job in jobs:
+            job.ending, job.error, job.undone = ending, error, undone
+            job.stopped.set()
+        for scope, job in self._tree.scopes.items():
+            if job in jobs:
+                scope.cancel()
 
     @trio.lowlevel.enable_ki_protection
-    async def _unwind(self, rack: Rack) -> None:
+    async def _see_to_the_end(self) -> None:
+        async def run_chores() -> None:
+            async for chore in self._tree.backlog:
+                chores.start_soon(chore)
+
         caller.set(Caller("undo"))
         with trio.CancelScope(shield=True):
-            await self.stopped.wait()
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(rack.make_safe)
-                latest_first = self.undo[::-1]
-                for device, undo in sorted(latest_first, key=lambda undo: undo[0].safe_order):
-                    if not device.by_hand:  # a person is asked once, by the safe state
-                        await rack.take_back(device, undo)
+            async with trio.open_nursery() as chores:
+                chores.start_soon(run_chores)
+                await self.stopped.wait()
+                await take_back_all(self._tree.rack, self.undo)
+                self.undone.set()
+                self._tree.chores.close()
+            with self._afterwards:
+                for work in self.aftermath:
+                    await work(self.ending or Ending("completed"))
 
-    def _offer(self, device: str, member: str, verb: str) -> Callable[..., Any]:
-        """Finds a call. Only what a device describes can be reached."""
-        if (offer := self._offers.get((device, member, verb))) is None:
-            found = self._devices.get(device)
-            described = found.describe().members.get(member) if found else None
-            verbs = {"reading": ["get"], "setting": ["get", "set"]}
-            if described is None or verb not in verbs.get(described.kind, [described.kind]):
-                raise StrettoError(f"{device}.{member} offers no {verb}")
-            offer = getattr(found, member)
-            offer = getattr(offer, verb) if described.kind in verbs else offer
-            self._offers[device, member, verb] = offer
-        return offer
+    @trio.lowlevel.enable_ki_protection
+    async def _unwind(self, ending: Ending, done: trio.Event) -> None:
+        rack, due, top = self._tree.rack, self._tree.due, self
+        undo = {key: due[key] for key in self.undo}
+        names = [f"{device.name}.{command}" for device, command in undo]
+        if ending.outcome != "completed":
+            rack.events.emit("stopped", self.name, **ending._asdict(), undo=names)
+        while isinstance(top.parent, Job):
+            top = top.parent
+        if self is top:
+            failures = await take_back_all(rack, list(undo))
+        elif failures := await take_back(rack, list(undo), self):
+            top.fail(UnsafeError.about(failures))
+        if failures and self is top:
+            rack.events.emit("warning", self.name, message=str(UnsafeError.about(failures)))
+        for key, job in undo.items():
+            if due.get(key) is job and key[0].name not in failures:
+                del due[key]
+        done.set()
 
-    def _refuse_once_stopped(self, call: Call) -> None:
-        if self.ending and call.caller is self and call.kind != "get":
-            raise StateError(f"refused, because the run has ended. {self.ending.message}".rstrip())
+    async def _recover(
+        self, ending: Ending, refuse: Callable[[Call], None], done: trio.Event
+    ) -> None:
+        rack = self._tree.rack
+        rack.gate.cut_short(refuse)
+        rack.events.emit("halt", self.name, message=ending.message)
+        rack.events.emit("warning", self.name, message=f"{ending.message} All jobs are stopped.")
+        await self._unwind(ending, done)
 
-    def _stop_at_fault(self, event: Event) -> None:
-        if event.kind == "fault":
-            self.stop(Ending("failed", f"{event.source}: {event.data['error']}"))
+    async def _await_recovery(self, call: Call) -> None:
+        """Or what is switched on just after a reset would be switched off again."""
+        if self._recovered and not self._recovered.is_set() and isinstance(call.caller, Job):
+            await self._recovered.wait()
+
+    def _fail_at_fault(self, event: Event) -> None:
+        self.fail(DeviceError(f"{event.source}: {event.data['error']}"))
+
+
+def _refuse_once_stopped(call: Call) -> None:
+    job, rules = call.caller, call.rules
+    if call.kind == "get" or not isinstance(job, Job) or (rules.quiet and rules.passive):
+        return
+    if error := job._refusal():  # pyright: ignore[reportPrivateUsage]
+        raise error

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import trio
 
 from ...devices import Device, DeviceError, Quantity, Reading, StrettoError, magnitude
+from ..polling import next_look
 
 Check: TypeAlias = Callable[[], Awaitable[str]]
 """Says why the condition does not hold, or nothing if it does."""
@@ -92,7 +93,7 @@ class Interlock:
 
     async def keep_watch(self) -> None:
         while True:
-            await trio.sleep(self._every)
+            await next_look(self._every)
             await self.consult()
 
     def _judge(self, objection: str) -> None:

@@ -15,10 +15,11 @@ from ...devices import (
     InterlockError,
     Rack,
     Reading,
+    UnsafeError,
     command,
     stream,
 )
-from ..protocols import Ending, Job
+from ..protocols import Job
 from .interlock import Interlock
 
 EMERGENCY = "emergency stop"
@@ -27,7 +28,7 @@ _POLL = 0.002
 
 
 class Safety(Device):
-    """Every rig has one. A trip ends the run, unless the protocol is `catching` it."""
+    """Every rig has one. A trip fails the session's top job, unless somebody is `catching` it."""
 
     family = "safety"
 
@@ -102,7 +103,7 @@ class Safety(Device):
                 nursery.start_soon(self._secure, self._backlog.receive_nowait())
 
     async def run(self) -> None:
-        with self.events.listening(self._follow_stops):
+        with self.events.listening(self._follow_stops, "safe", "command"):
             async with trio.open_nursery() as nursery:
                 for lock in self._interlocks:
                     nursery.start_soon(lock.keep_watch)
@@ -132,7 +133,7 @@ class Safety(Device):
         if self._catchers:
             self.warn(self.account())
         else:
-            self._job.stop(Ending("failed", self.account()))
+            self._job.fail(InterlockError(self.account()))
 
     def _begin_securing(self, devices: Iterable[Device]) -> None:
         for device in devices:
@@ -159,7 +160,7 @@ class Safety(Device):
             failures += [await self._rack.take_back(device, undo) for undo in undos]
         if failure := next(filter(None, failures), ""):
             message = f"{self.account()} {device.name} could not be made safe: {failure}"
-            self._job.stop(Ending("failed", message.lstrip()))
+            self._job.fail(UnsafeError(message.lstrip()))
 
     async def _settle(self, device: Device | None = None) -> None:
         while self._securing[device] if device else self._securing.total():  # noqa: ASYNC110
@@ -192,7 +193,7 @@ class Safety(Device):
         if not trips or not call.acts:
             return
         # The rig's own loops go on, but none of them may switch anything on.
-        stopped = EMERGENCY in trips and (call.caller is self._job or call.rules.undo)
+        stopped = EMERGENCY in trips and (call.caller.within(self._job) or call.rules.undo)
         if stopped or any(lock.name in trips for lock in self._holding(call)):
             raise InterlockError(f"{self.account()} {_RESET}.")
 

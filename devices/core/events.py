@@ -20,6 +20,9 @@ class Event(msgspec.Struct, frozen=True):
     data: dict[str, Any]
 
 
+Listener = Callable[[Event], object]
+
+
 class Events:
     """Numbers events and hands each to every listener at once. Used from the trio thread."""
 
@@ -27,7 +30,8 @@ class Events:
         self._clock = trio.lowlevel.current_clock().current_time
         self._start = self._clock() - time
         self._count = first
-        self._listeners: tuple[Callable[[Event], object], ...] = ()
+        self._listeners: list[tuple[Listener, tuple[str, ...]]] = []
+        self._by_kind: dict[str, list[Listener]] = {}
 
     def now(self) -> float:
         """Seconds on the session's clock. Any thread may ask."""
@@ -36,18 +40,23 @@ class Events:
     def emit(self, kind: str, source: str, /, **data: Any) -> Event:
         event = Event(self._count, self._clock() - self._start, kind, source, data)
         self._count += 1
-        for listener in self._listeners:
+        if (listeners := self._by_kind.get(kind)) is None:
+            listeners = [one for one, kinds in self._listeners if not kinds or kind in kinds]
+            self._by_kind[kind] = listeners
+        for listener in listeners:
             listener(event)
         return event
 
     @contextmanager
-    def listening(self, listener: Callable[[Event], object]) -> Generator[None]:
-        """Calls `listener` with each event while the block lasts. It must not wait or raise."""
-        self._listeners += (listener,)
+    def listening(self, listener: Listener, *kinds: str) -> Generator[None]:
+        """Calls `listener` with each event, or those of `kinds`. It must not wait or raise."""
+        self._listeners.append(entry := (listener, kinds))
+        self._by_kind = {}
         try:
             yield
         finally:
-            self._listeners = tuple(other for other in self._listeners if other is not listener)
+            self._listeners.remove(entry)
+            self._by_kind = {}
 
 
 def plain(value: object) -> Any:

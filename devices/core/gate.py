@@ -38,8 +38,6 @@ class Caller:
 
 
 caller = ContextVar("caller", default=Caller("rig"))  # noqa: B039 (it holds no state)
-keys = ContextVar[tuple[str, ...]]("keys", default=())
-"""The keys to the locks that a task holds. They travel with its calls."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from .device import Device
+from .device import Description, Device
 from .errors import DeviceError, InUseError, StrettoError, UnsafeError
 from .events import Events
 from .gate import Caller, Gate, caller
@@ -36,6 +36,23 @@ class Rack:
         """The devices that could not be connected because another program holds them."""
         self._nursery = nursery
         self._opened: list[Device] = []
+        self._offers: dict[tuple[str, str, str], Callable[..., Any]] = {}
+
+    def describe(self) -> dict[str, Description]:
+        return {name: device.describe() for name, device in self.devices.items()}
+
+    def offer(self, device: str, member: str, verb: str) -> Callable[..., Any]:
+        """Finds a "get", "set", "command" or "stream". Only what is described can be reached."""
+        if (offer := self._offers.get((device, member, verb))) is None:
+            found = self.devices.get(device)
+            described = found.describe().members.get(member) if found else None
+            verbs = {"reading": ["get"], "setting": ["get", "set"]}
+            if described is None or verb not in verbs.get(described.kind, [described.kind]):
+                raise StrettoError(f"{device}.{member} offers no {verb}")
+            offer = getattr(found, member)
+            offer = getattr(offer, verb) if described.kind in verbs else offer
+            self._offers[device, member, verb] = offer
+        return offer
 
     def parameter(self, name: str) -> Reading[Any]:
         """The parameter with a name such as "laser.power"."""

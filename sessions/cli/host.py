@@ -3,17 +3,20 @@
 import os
 import shutil
 import signal
+import socket
 import sys
 import traceback
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import trio
 
 from ...control.protocols import Ending, Job
-from ...devices import StrettoError, UnsafeError, load_units, ungrouped
+from ...devices import Rack, StrettoError, UnsafeError, ungrouped
 from ..guardian.ward import Guardian
 from ..link import Channel, Server
+from ..process import CLOSING, ENDING, PROTOCOL_GONE, REPORT, Charge, blank_report
 from ..questions import ask_through
 from ..rig_file import RigFile
 from ..session import Session
@@ -23,35 +26,34 @@ from ..system import (
     on_signals,
     outlive_the_terminal,
     read_lifeline,
+    read_note,
     signal_name,
-    socket_address,
 )
-from .launch import PROTOCOL_GONE, Report
+
+_LIFELINE_LAG = 0.5
+"""Seconds for the lifeline to say why a protocol's connection has ended."""
 
 
 class Host:
-    """Serves one protocol, and stops for a signal or for the death of either other process."""
+    """Serves a session's clients, and stops for a signal or for the death of its owner."""
 
-    def __init__(self, channel: Channel, folder: str, guardian: Guardian) -> None:
-        self._guardian = guardian
-        self._ask = partial(ask_through, folder)
-        self.report = Report(
-            outcome="", message="", signal=0, unsafe="", folder="", summary="", winding_up=False
-        )
+    def __init__(self, folder: str, door: socket.socket, guardian: Guardian) -> None:
+        self.report = blank_report()
         self.orphaned = False
-        self._job = Job()
-        self._channel = channel
-        self._server = Server(channel, self._job)
+        self._folder, self._door, self._guardian = folder, door, guardian
+        self._charge: Charge = read_note(Path(folder, "charge.json"))
+        self._job = Job(self._charge["owner"] or "protocol", lasting=bool(self._charge["owner"]))
+        self._servers: set[Server] = set()
+        self._begun = self._job.lasting
 
-    async def run(self, command: int, rig: str, out: str) -> None:
+    async def run(self, command: int) -> None:
         token = trio.lowlevel.current_trio_token()
         on_signals(lambda number: token.run_sync_soon(self._hear, number))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._watch_lifeline, command)
-            nursery.start_soon(self._channel.listen, self._server.handle)
             try:
                 with ungrouped(), self._job.cancel_scope():
-                    await self._serve(rig, out)
+                    await self._serve()
             except UnsafeError as error:
                 self.report["unsafe"] = str(error)
             except Exception as error:
@@ -63,38 +65,81 @@ class Host:
         on_signals(lambda _: None)
         outcome, self.report["message"] = self._job.ending or Ending("completed")
         self.report["outcome"] = self.report["outcome"] or outcome
-        self.report["winding_up"] = self._server.winding_up
 
-    async def _serve(self, rig: str, out: str) -> None:
-        file = RigFile(rig or None, self._guardian.start)
-        session = Session(file, self._job, self._guardian, self._ask)
-        await trio.to_thread.run_sync(load_units, abandon_on_cancel=True)
-        await self._server.begun.wait()
-        if file.controls.keys() & self._server.protocol.pop("names"):
+    async def _serve(self) -> None:
+        charge, session = self._charge, Session(self._job)
+        file = RigFile(charge["rig"] or None, self._guardian.start)
+        runner, about = (None, None) if self._job.lasting else await self._meet_protocol(file)
+        ask = partial(ask_through, self._folder)
+        try:
+            async with (
+                session.open(
+                    file, self._guardian, charge["out"], about, resume=charge["resume"], ask=ask
+                ),
+                trio.open_nursery() as nursery,
+            ):
+                nursery.start_soon(self._admit, nursery, session.rack)
+                if runner:
+                    await runner.serve(session.rack, self._job)
+                    self.report["winding_up"] = runner.winding_up
+                    with trio.move_on_after(_LIFELINE_LAG):
+                        await self._job.stopped.wait()
+                    self._hear(PROTOCOL_GONE)
+                await self._job.stopped.wait()
+                nursery.cancel_scope.cancel()
+        finally:
+            if session.recording:
+                self.report["summary"] = session.recording.summary
+                self.report["folder"] = str(session.recording.run.path)
+
+    async def _meet_protocol(self, file: RigFile) -> tuple[Server, dict[str, Any]]:
+        self._servers.add(server := Server(await self._accept()))
+        if not (begin := await server.greet()):
+            await trio.sleep_forever()  # the lifeline will say what has become of it
+        self._begun = True
+        if file.controls.keys() & begin.protocol.pop("names", ()):
             # Better now than with the sample in the cell.
             await trio.to_thread.run_sync(_find_opencl, abandon_on_cancel=True)
-        try:
-            async with session.open(out or None, self._server.protocol):
-                await self._server.serve(session.rack, session.describe())
-        finally:
-            self.report["summary"] = session.summary
-            self.report["folder"] = str(session.run.path) if session.run else ""
+        return server, begin.protocol
+
+    async def _accept(self) -> Channel:
+        await trio.lowlevel.wait_readable(self._door)
+        return Channel(self._door.accept()[0])
+
+    async def _admit(self, nursery: trio.Nursery, rack: Rack) -> None:
+        async def attend(channel: Channel) -> None:
+            with channel:
+                self._servers.add(server := Server(channel))
+                await server.serve(rack, self._job)
+                self._servers.remove(server)
+
+        while True:
+            nursery.start_soon(attend, await self._accept())
 
     async def _watch_lifeline(self, command: int) -> None:
         await read_lifeline(command, self._hear)
         self.orphaned = True
-        self._job.stop(Ending("failed", "The command was killed."))
-        self._server.left.set()
+        owner = self._charge["owner"] or "command"
+        self._end(Ending("failed", f"The {owner} was killed."))
 
     def _hear(self, byte: int) -> None:
-        if byte in STOP_SIGNALS and not self._job.ending:
-            self.report["signal"] = byte
-            self._job.stop(Ending("interrupted", f"Stopped by {signal_name(byte)}."))
+        if byte in STOP_SIGNALS:
+            if self._job.ending or (self._job.lasting and byte == signal.SIGINT):
+                self._job.interrupt()
+            else:
+                self.report["signal"] = byte
+                self._job.stop(Ending("interrupted", f"Stopped by {signal_name(byte)}."))
+        elif byte == CLOSING:
+            self._end(Ending(*read_note(Path(self._folder, ENDING))))
         elif byte == PROTOCOL_GONE:
-            if not self._server.begun.is_set() and not self._job.ending:
+            if not self._begun and not self._job.ending:
                 self.report["outcome"] = "unused"
-            self._job.stop(Ending("failed", "The protocol's process died."))
-            self._server.left.set()
+            self._end(Ending("failed", "The protocol's process died."))
+
+    def _end(self, ending: Ending) -> None:
+        self._job.stop(ending)
+        for server in self._servers:
+            server.dismiss()
 
 
 def _find_opencl() -> None:
@@ -103,17 +148,16 @@ def _find_opencl() -> None:
     runtime()
 
 
-def main(folder: str, news: str, command: str, rig: str, out: str) -> None:
+def main(folder: str, news: str, door: str, command: str) -> None:
     outlive_the_terminal()
-    with (
-        Guardian(int(news), folder) as guardian,
-        Channel(socket_address(folder), bind=True) as channel,
-    ):
-        host = Host(channel, folder, guardian)
-        trio.run(host.run, int(command), rig, out)
+    entrance = socket.socket(fileno=int(door))
+    entrance.set_inheritable(False)
+    with Guardian(int(news), folder) as guardian:
+        host = Host(folder, entrance, guardian)
+        trio.run(host.run, int(command))
     report = host.report
     report["signal"] = report["signal"] or signal.SIGINT  # the protocol raised KeyboardInterrupt
-    leave_note(Path(folder, "report.json"), report)
+    leave_note(Path(folder, REPORT), report)
     if host.orphaned:
         shutil.rmtree(folder)
         if report["unsafe"]:

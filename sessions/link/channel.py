@@ -1,52 +1,93 @@
-"""A ZeroMQ socket under trio, between exactly two processes."""
+"""Whole messages over a local socket, each after its length."""
 
-from collections.abc import Callable
-from typing import Any, Self, cast
+import select
+import socket
+import threading
+from collections import deque
+from contextlib import suppress
+from typing import Self
 
 import trio
-import zmq
 
-from .wire import decode, encode
+from ...devices import StrettoError
+from ..system import dial, keep_from_forks
 
-# Plain numbers, because pyzmq's flags take a microsecond for each test.
-_EVENTS, _POLLIN, _NOBLOCK = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.NOBLOCK)
+LONGEST = 1 << 29
+"""Bytes in a message."""
+_DONTWAIT = int(socket.MSG_DONTWAIT)
+_SELECTABLE = 1024
 
 
 class Channel:
     """Sending never waits, and nothing is dropped however long the other side is busy."""
 
-    def __init__(self, address: str, *, bind: bool = False) -> None:
-        self._context = zmq.Context()
-        self._socket: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
-        self._socket.sndhwm = self._socket.rcvhwm = 0
-        self._socket.linger = 200
-        self._socket.reconnect_ivl = 10
-        (self._socket.bind if bind else self._socket.connect)(address)
-        self._waiting = trio.CancelScope()
+    def __init__(self, peer: str | socket.socket) -> None:
+        self._socket = dial(peer) if isinstance(peer, str) else peer
+        self._socket.setblocking(True)
+        keep_from_forks(self._socket)
+        self._watched = [self._socket.fileno()]
+        self._partial = bytearray()
+        self._unsent: deque[memoryview] = deque()
+        self._sending = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._context.destroy()
+        self._socket.close()
 
-    def send(self, kind: str, request: int = 0, body: object = None) -> None:
+    def send(self, message: bytes) -> None:
+        if len(message) > LONGEST:
+            raise StrettoError(f"{len(message) >> 20} MiB is too much for one call")
+        data, sent = len(message).to_bytes(4) + message, 0
+        with self._sending:
+            try:
+                if not self._unsent:
+                    sent = self._socket.send(data, _DONTWAIT)
+            except BlockingIOError:
+                pass
+            except OSError:
+                return  # the other side is gone, which `receive` will tell
+            if sent < len(data):
+                self._unsent.append(memoryview(data)[sent:])
+                if len(self._unsent) == 1:  # a thread goes on while users' code blocks the loop
+                    threading.Thread(target=self._send_the_rest, daemon=True).start()
+
+    def receive(self, patience: float = 0) -> list[bytes]:
+        """The messages that have come, or EOFError. It may block for a fraction of a millisecond.
+
+        That is how long an answer mostly takes, and far cheaper than a turn of trio's loop.
+        """
         try:
-            self._socket.send(encode((kind, request, body)), _NOBLOCK)
-        except zmq.Again:
-            return  # the other process is gone, which is noticed by other means
-        if self._readable():  # the descriptor is edge-triggered, and sending took the edge
-            self._waiting.cancel()
+            if patience and self._watched[0] < _SELECTABLE:
+                select.select(self._watched, (), (), patience)
+            data = self._socket.recv(1 << 16, _DONTWAIT)
+        except BlockingIOError:
+            return []
+        except OSError:
+            data = b""
+        if not data:
+            raise EOFError
+        if not self._partial and int.from_bytes(data[:4]) == len(data) - 4:
+            return [data[4:]]
+        self._partial += data
+        messages: list[bytes] = []
+        while len(self._partial) >= (end := 4 + int.from_bytes(self._partial[:4])):
+            messages.append(bytes(memoryview(self._partial)[4:end]))
+            del self._partial[:end]
+        if len(self._partial) >= 4 and end - 4 > LONGEST:
+            raise EOFError
+        return messages
 
-    async def listen(self, handle: Callable[[str, int, Any], None]) -> None:
-        """Passes each message to `handle`, until cancelled."""
-        descriptor = cast(int, self._socket.get(zmq.FD))
+    async def wait(self) -> None:
+        """Returns when there may be something to receive."""
+        await trio.lowlevel.wait_readable(self._socket)
+
+    def _send_the_rest(self) -> None:
         while True:
-            with trio.CancelScope() as self._waiting:
-                while True:
-                    while self._readable():
-                        handle(*decode(self._socket.recv(_NOBLOCK)))
-                    await trio.lowlevel.wait_readable(descriptor)
-
-    def _readable(self) -> bool:
-        return bool(cast(int, self._socket.get(_EVENTS)) & _POLLIN)
+            with suppress(OSError):
+                self._socket.sendall(self._unsent[0])
+            with self._sending:
+                self._unsent.popleft()
+                if not self._unsent:
+                    return

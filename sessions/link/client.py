@@ -1,155 +1,251 @@
-"""The protocol's end: sends calls to the rig's process and hands back what it answers."""
+"""The user's end: sends calls to the rig's process and hands back what it answers."""
 
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from itertools import count
-from typing import Any, Self
+from time import monotonic
+from typing import Any, Literal, Self
 
-import msgspec
 import trio
 
 from ...control.protocols import Ending
-from ...devices import Description, InterlockError, StateError, StrettoError
+from ...control.protocols.job import Interrupted
+from ...devices import Description, DeviceError, InterlockError, StateError, StrettoError
+from . import messages as m
 from .channel import Channel
-from .wire import to_error, to_value
+from .wire import decode_for_client, encode, from_error, to_error, to_value
 
 PATIENCE = 15.0
-"""Seconds to wait for the rig to confirm that a call is cancelled or a stream closed."""
+"""Seconds for the rig to begin a call, and to confirm that one is cancelled or a stream closed."""
+_LINGER = 400e-6
+"""Seconds to wait for an answer before other tasks get a turn."""
+_TURN = 2e-3
+"""Seconds after which they get one even if every answer is quick."""
+_GONE = "The rig's process has ended."
 
 
 class _Replies:
     """The answers to one request, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: int) -> None:
+        self.request = request
         self.over = False
         """The rig has sent its last answer."""
-        self.queue: deque[tuple[str, Any]] = deque()
+        self.queue: deque[m.Reply] = deque()
         self.arrival = trio.lowlevel.ParkingLot()
         self.block: trio.CancelScope | None = None
-        """The block of an open stream, which the stream's failure cancels."""
+        """The block of an open stream or job, which its failure cancels."""
 
-    async def take(self) -> tuple[str, Any]:
+    async def take(self) -> Any:
         while not self.queue:
             await self.arrival.park()
-        kind, body = self.queue.popleft()
-        if kind in ("error", "raise"):
-            raise to_error(*body)
-        return kind, body and to_value(*body)
+        reply = self.queue.popleft()
+        if isinstance(reply, m.Item):
+            return to_value(reply.record, reply.value)
+        if isinstance(reply, m.Raise):
+            if reply.message == _GONE:
+                await trio.lowlevel.checkpoint()  # whoever was told of that may cancel
+            raise to_error(reply.classes, reply.message)
+        if isinstance(reply, m.Exhausted):
+            raise StopAsyncIteration
+
+    def failure(self) -> StrettoError | None:
+        if self.queue and isinstance(last := self.queue[-1], m.Failure):
+            return to_error(last.classes, last.message)
 
 
 class _Items:
     """What a protocol iterates. An item that misses a cancelled wait is kept for the next."""
 
-    def __init__(self, channel: Channel, request: int, replies: _Replies) -> None:
-        self._channel, self._request, self._replies = channel, request, replies
+    def __init__(self, send: Callable[[m.ToRig], None], replies: _Replies) -> None:
+        self._send, self._replies = send, replies
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Any:
         await trio.lowlevel.checkpoint()
-        if self._replies.block is None:
+        replies = self._replies
+        if replies.block is None:
             raise StateError("this stream is closed; loop over it inside its `async with` block")
-        if not self._replies.queue:
-            self._channel.send("next", self._request)
+        if not replies.queue:
+            self._send(m.Steer(replies.request, "next"))
         try:
-            kind, item = await self._replies.take()
+            return await replies.take()
         except trio.Cancelled:
-            self._channel.send("pause", self._request)
+            self._send(m.Steer(replies.request, "pause"))
             raise
-        if kind == "end":
-            raise StopAsyncIteration
-        return item
 
 
 class Client:
     """Makes calls in the rig's process. Cancelling one here cancels it there."""
 
     def __init__(
-        self, channel: Channel, on_halt: Callable[[Ending], None], on_warning: Callable[[str], None]
+        self,
+        channel: Channel,
+        on_halt: Callable[[Ending], object],
+        on_warning: Callable[[str], object],
     ) -> None:
+        self.descriptions: dict[str, Description] = {}
+        self.lost = False
         self._channel = channel
         self._on_halt = on_halt
         self._on_warning = on_warning
-        self._numbers = count()
+        self._halted = False
+        self._numbers = count(1)
         self._open: dict[int, _Replies] = {}
+        self._job = ContextVar[list[int | None]]("job", default=[None])  # noqa: B039 (never changed)
+        self._allowance = PATIENCE
+        """Turns this clock's present into a deadline on the rig's."""
+        self._next_turn = 0.0
 
-    def handle(self, kind: str, request: int, body: Any) -> None:
-        if kind == "halt":
-            self._on_halt(Ending(*body))
-        elif kind == "warning":
-            self._on_warning(body)
-        elif replies := self._open.get(request):
-            if kind == "error":
-                self._channel.send("heard", request)
-            if kind in ("result", "error"):
-                replies.over = True
-                del self._open[request]
-                if replies.block:
-                    replies.block.cancel()
-            replies.queue.append((kind, body))
-            replies.arrival.unpark_all()
+    @trio.lowlevel.enable_ki_protection
+    async def listen(self) -> None:
+        """Must run beside all else."""
+        while not self.lost:
+            await self._channel.wait()
+            self._receive(0)
 
-    async def begin(self, protocol: dict[str, Any]) -> dict[str, Description]:
+    async def begin(
+        self, protocol: dict[str, Any], name: str | None = None
+    ) -> dict[str, Description]:
         """The first request: has the rig connected and the run started."""
-        _, replies = self._request("begin", protocol)
-        return msgspec.convert((await replies.take())[1], dict[str, Description])
+        await self._request(m.Begin(name, protocol), 0).take()
+        return self.descriptions
 
-    async def status(self) -> str | None:
-        return (await self._request("status", None)[1].take())[1]
+    async def status(self, data: bool = False) -> Any:
+        request = next(self._numbers)
+        return await self._request(m.Status(request, data), request).take()
 
     def stop(self, ending: Ending) -> None:
-        """Has the rig made safe. It works even if this process blocks straight afterwards."""
-        self._channel.send("stop", 0, ending)
+        """Stops the client's job. It works even if this process blocks straight afterwards."""
+        self._send(m.Stop(ending))
 
+    def winding_up(self) -> None:
+        self._send(m.WindingUp())
+
+    def leave(self) -> None:
+        self._send(m.Leave())
+
+    @trio.lowlevel.enable_ki_protection
     async def call(
-        self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
+        self, device: str, member: str, verb: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
+        if monotonic() > self._next_turn:
+            await trio.lowlevel.cancel_shielded_checkpoint()
+            self._next_turn = monotonic() + _TURN
         await trio.lowlevel.checkpoint_if_cancelled()
-        request, replies = self._request("call", (device, member, verb, args, kwargs))
+        call = m.Call(*self._heading(), device, member, verb, tuple(args), kwargs)
+        replies = self._request(call, call.request)
         try:
-            return (await replies.take())[1]
+            self._receive(_LINGER)
+            return await replies.take()
         finally:
             if not replies.over:
-                await self._end("cancel", request, replies)
+                await self._end("cancel", replies)
 
     @asynccontextmanager
     async def stream(
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> AsyncGenerator[_Items]:
+        opening = m.OpenStream(*self._heading(), device, member, tuple(args), kwargs)
+        async with self._block(opening) as replies:
+            yield _Items(self._send, replies)
+
+    @asynccontextmanager
+    async def job(
+        self, name: str, keep: bool = True, detached: bool = False, foreground: bool = False
+    ) -> AsyncGenerator[None]:
+        opening = m.OpenJob(*self._heading(), str(name), keep, foreground)
+        opening.job = None if detached else opening.job
+        async with self._block(opening):
+            token = self._job.set(cell := [opening.request])
+            try:
+                yield
+                cell[0] = opening.job  # for tasks that outlive the block
+            except BaseException as error:
+                self._send(m.Stop(Ending.by(error), opening.request))
+                raise
+            finally:
+                self._job.reset(token)
+
+    @asynccontextmanager
+    @trio.lowlevel.enable_ki_protection
+    async def _block(self, opening: m.OpenStream | m.OpenJob) -> AsyncGenerator[_Replies]:
         await trio.lowlevel.checkpoint_if_cancelled()
-        request, replies = self._request("open", (device, member, args, kwargs))
+        replies = self._request(opening, opening.request)
         how, raised = "cancel", None
         try:
             await replies.take()
             how = "close"
-            if not replies.over:
-                with trio.CancelScope() as replies.block:
-                    yield _Items(self._channel, request, replies)
+            with trio.CancelScope() as replies.block:
+                if replies.over:
+                    raise replies.failure() or StateError("it has ended already")
+                yield replies
         except Exception as error:
             if ExceptionGroup("", [error]).split(StrettoError)[1]:
                 raise
-            raised = error  # it may only follow from the stream's own, whose news is on its way
+            raised = error  # it may only follow from the block's own, whose news is on its way
         finally:
             replies.block = None
-            await self._end(how, request, replies)
-        if replies.queue and replies.queue[-1][0] == "error":
-            failure = to_error(*replies.queue.pop()[1])
-            if raised is None or isinstance(failure, InterlockError):
-                raise failure
+            await self._end(how, replies)
+        failure = replies.failure()
+        if failure and (raised is None or isinstance(failure, InterlockError | Interrupted)):
+            raise failure
         if raised:
             raise raised
 
-    def _request(self, kind: str, body: object) -> tuple[int, _Replies]:
-        request = next(self._numbers)
-        self._channel.send(kind, request, body)
-        replies = self._open[request] = _Replies()
-        return request, replies
+    def _heading(self) -> tuple[int, int | None, float]:
+        return next(self._numbers), self._job.get()[0], monotonic() + self._allowance
 
-    async def _end(self, how: str, request: int, replies: _Replies) -> None:
+    def _send(self, message: m.ToRig) -> None:
+        self._channel.send(encode(message))
+
+    def _request(self, message: m.ToRig, request: int) -> _Replies:
+        if self.lost:
+            raise DeviceError(_GONE)
+        self._send(message)
+        replies = self._open[request] = _Replies(request)
+        return replies
+
+    async def _end(self, how: Literal["cancel", "close"], replies: _Replies) -> None:
         # Waiting means that the next call finds the device as this one left it.
-        self._channel.send(how, request)
+        self._send(m.Steer(replies.request, how))
         with trio.move_on_after(PATIENCE, shield=True):
             while not replies.over:
                 await replies.arrival.park()
+
+    def _receive(self, patience: float) -> None:
+        try:
+            for data in self._channel.receive(patience):
+                self._handle(decode_for_client(data))
+        except EOFError:
+            self.lost = True
+            self._handle(m.Halt(Ending("interrupted", _GONE)))
+            for request in list(self._open):
+                self._handle(m.Failure(request, *from_error(DeviceError(_GONE))))
+
+    def _handle(self, message: m.ToClient) -> None:
+        if isinstance(message, m.Reply):
+            if replies := self._open.get(message.request):
+                if isinstance(message, m.Result | m.Failure):
+                    replies.over = True
+                    del self._open[message.request]
+                    if replies.block:
+                        replies.block.cancel()
+                    if isinstance(message, m.Failure):
+                        self._send(m.Steer(message.request, "heard"))
+                replies.queue.append(message)
+                if replies.arrival:
+                    replies.arrival.unpark_all()
+        elif isinstance(message, m.Welcome):
+            self.descriptions = message.devices
+            self._allowance += message.clock - monotonic()
+            self._handle(m.Result(0))
+        elif isinstance(message, m.Warn):
+            self._on_warning(message.message)
+        elif not self._halted:
+            self._halted = True
+            self._on_halt(message.ending)

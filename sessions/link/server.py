@@ -1,24 +1,34 @@
-"""The rig's end: turns a client's messages into one job's calls."""
+"""The rig's end: turns one client's messages into a job's calls."""
 
-from collections.abc import Awaitable, Callable
+import contextvars
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 import trio
 
 from ...control.protocols import Ending, Job
 from ...devices import DeviceError, Event, Rack, StateError, StrettoError
-from ..status import status
+from .. import status
+from . import messages as m
 from .channel import Channel
-from .wire import from_error, from_value
+from .wire import decode_for_rig, encode, from_error, from_value
 
 GRACE = 1.0
-"""Seconds for which a protocol that was stopped can still read and stop, as it winds up."""
+"""Seconds for which a client that was stopped can still read and stop, as it winds up."""
 UNHEARD = 2.0
-"""Seconds after which a failure that the protocol is too busy to take in ends the run."""
+"""Seconds after which a failure that the client is too busy to take in fails its job."""
+_LINGER = 200e-6
+"""Seconds to wait for the next of a series of calls, before other tasks get a turn."""
+_TURN = 1e-3
+"""Seconds after which they get one anyway."""
 
 
 class _Demand:
-    """Whether the protocol waits for a stream's next item. A device is asked only while it does."""
+    """Whether the client waits for a stream's next item. A device is asked only while it does."""
 
     def __init__(self) -> None:
         self.scope = trio.CancelScope()
@@ -40,98 +50,206 @@ class _Demand:
 
 
 class Server:
-    """Serves one protocol. Each call is a task, which the client or the job's end can cancel."""
+    """Serves one client. The client, or the end of its job, can cancel each of its requests."""
 
-    def __init__(self, channel: Channel, job: Job) -> None:
-        self.protocol: dict[str, Any] = {}
-        """What the client says of its protocol, once `begun`."""
-        self.begun = trio.Event()
+    def __init__(self, channel: Channel) -> None:
         self.winding_up = False
-        """The protocol has taken in that the run is over, so it is not simply stuck."""
-        self.left = trio.Event()
+        """The client has taken in that its job is over, so it is not simply stuck."""
         self._channel = channel
-        self._job = job
-        self._serving: tuple[Rack, trio.Nursery] | None = None
+        self._begin: m.Begin | None = None
+        self._left = trio.Event()
+        self._staying = trio.CancelScope()
+        self._inbox: deque[bytes] = deque()
         self._scopes: dict[int, trio.CancelScope] = {}
         self._demands: dict[int, _Demand] = {}
+        self._jobs: dict[int | None, Job] = {}
 
-    def handle(self, kind: str, request: int, body: Any) -> None:
-        if kind == "begin":
-            self.protocol = body
-            self.begun.set()
-        elif kind == "stop":
-            self._job.stop(Ending(*body))
-        elif kind in ("winding up", "leave"):
-            self.winding_up = True
-            if kind == "leave":
-                self.left.set()
-        elif kind in ("cancel", "heard") and request in self._scopes:
-            self._scopes[request].cancel()
-        elif kind in ("next", "pause", "close") and request in self._demands:
-            self._demands[request].change(kind)
-        elif kind in ("call", "open", "status"):
-            if self._serving is None:
-                self._refuse(request)
-            elif kind == "status":
-                self._channel.send("result", request, from_value(status(self._serving[0])))
-            else:
-                self._scopes[request] = trio.CancelScope()
-                work = self._job.call if kind == "call" else self._stream
-                body = body if kind == "call" else [request, *body]
-                self._serving[1].start_soon(self._answer, request, work, body, name=kind)
+    async def greet(self) -> m.Begin | None:
+        """The client's first message, or None if it has gone or speaks of something else."""
+        with suppress(EOFError, ValueError, TypeError):
+            while not self._begin:
+                if not self._inbox:
+                    await self._channel.wait()
+                    self._inbox += self._channel.receive()
+                elif isinstance(message := decode_for_rig(self._inbox.popleft()), m.Begin):
+                    self._begin = message
+                else:
+                    break
+        return self._begin
 
-    async def serve(self, rack: Rack, descriptions: object) -> None:
-        """Returns when the job has stopped and the protocol has wound up, or had its time."""
-        with trio.CancelScope(shield=True), rack.events.listening(self._pass_on_warnings):
-            async with trio.open_nursery() as nursery:
-                self._serving = rack, nursery
-                if not self._job.ending:
-                    self._channel.send("result", 0, from_value(descriptions))
-                await self._job.stopped.wait()
-                self._channel.send("halt", 0, self._job.ending)
-                with trio.move_on_after(GRACE):
-                    await self.left.wait()
-                self._serving = None
-                nursery.cancel_scope.cancel()
+    def dismiss(self) -> None:
+        """Treats the client as gone."""
+        self._left.set()
+        self._staying.cancel()
 
-    async def _answer(self, request: int, work: Callable[..., Awaitable[Any]], body: Any) -> None:
-        try:
-            with self._job.cancel_scope(self._scopes[request]):
-                self._channel.send("result", request, from_value(await work(*body)))
+    async def serve(self, rack: Rack, owner: Job) -> None:
+        """Returns when the client has left, or `owner` has stopped and it has had its time.
+
+        A client with a name of its own has by then had all undone that it started.
+        """
+        if not (begin := await self.greet()):
+            return
+        job = owner if begin.name is None else Job(begin.name, owner, lasting=True)
+        self._rack, self._jobs[None] = rack, job
+        self._ended = Job(job.name, job)
+        """Stands for any job that was stopped, whose stragglers may only read and stop."""
+        self._ended.ending = Ending("interrupted")
+        if job is not owner:
+            rack.events.emit("join", job.name)
+        with trio.CancelScope(shield=True), rack.events.listening(self._pass_on, "warning"):
+            async with trio.open_nursery() as self._nursery:
+                self._relieve()
+                if not owner.ending:
+                    self._send(m.Welcome(rack.describe(), monotonic()))
+                    with job.cancel_scope(self._staying):
+                        await trio.sleep_forever()
+                if ending := job.ending or owner.ending:
+                    self._send(m.Halt(ending))
+                    with trio.move_on_after(GRACE):
+                        await self._left.wait()
+                elif job is not owner:
+                    job.stop(Ending("completed"))
+                self._nursery.cancel_scope.cancel()
+            if job is not owner and job.ending:
+                await job.undone.wait()
+                rack.events.emit("leave", job.name)
+
+    def _relieve(self) -> None:
+        contextvars.Context().run(self._nursery.start_soon, self._listen)
+
+    async def _listen(self) -> None:
+        """Carries out requests itself, to save a task for each, until one has to wait."""
+        inbox, channel, until = self._inbox, self._channel, 0.0
+        while True:
+            try:
+                if not inbox and monotonic() < until:
+                    inbox += channel.receive(_LINGER)
+                while not inbox:
+                    await channel.wait()
+                    inbox += channel.receive()
+                    until = monotonic() + _TURN
+                message = decode_for_rig(inbox.popleft())
+            except (EOFError, ValueError, TypeError):  # nothing can follow on a malformed message
+                return self.dismiss()
+            if not isinstance(message, m.Request):
+                self._hear(message)
+                until = 0.0
+            elif message.request in self._scopes:
+                return self.dismiss()
+            elif await _waits(self._answer(message), self._relieve):
                 return
-            self._refuse(request)
+
+    def _hear(self, message: m.Message) -> None:
+        match message:
+            case m.Steer(request, "cancel" | "heard") if request in self._scopes:
+                self._scopes[request].cancel()
+            case m.Steer(request, wish) if request in self._demands:
+                self._demands[request].change(wish)
+            case m.Stop(ending, number) if number in self._jobs:
+                self._jobs[number].stop(ending)
+            case m.WindingUp():
+                self.winding_up = True
+            case m.Leave():
+                self.winding_up = True
+                self.dismiss()
+            case _:
+                pass
+
+    async def _answer(self, message: m.Request) -> None:
+        request = message.request
+        job = self._jobs.get(message.job if isinstance(message, m.Work) else None, self._ended)
+        scope = self._scopes[request] = trio.CancelScope()
+        try:
+            with job.cancel_scope(scope):
+                self._send(m.Result(request, *from_value(await self._work(message, job))))
+                return
+            self._send(m.Failure(request, *from_error(job.error or StateError(_CANCELLED))))
         except Exception as error:
-            self._channel.send("error", request, from_error(error))
-            if isinstance(error, DeviceError):
+            self._send(m.Failure(request, *from_error(error)))
+            if isinstance(error, DeviceError) and not isinstance(message, m.OpenJob):
                 # Or a protocol that blocks would keep the pump running after counting has failed.
                 with trio.CancelScope() as self._scopes[request]:
                     await trio.sleep(UNHEARD)
-                    self._job.stop(Ending.by(error))
+                    job.fail(error)
         finally:
             del self._scopes[request]
 
-    async def _stream(self, request: int, *call: Any) -> None:
+    def _work(self, message: m.Request, job: Job) -> Coroutine[Any, Any, Any]:
+        if not isinstance(message, m.Work):
+            return self._status(isinstance(message, m.Status) and message.data)
+        if not monotonic() <= message.deadline and not self._stops(message):
+            raise StateError("the call reached the rig too late, and was not carried out")
+        if isinstance(message, m.Call):
+            return job.call(
+                message.device, message.member, message.verb, message.args, message.kwargs
+            )
+        if isinstance(message, m.OpenJob):
+            return self._hold(message, job)
+        assert isinstance(message, m.OpenStream)
+        return self._stream(message, job)
+
+    def _stops(self, message: m.Work) -> bool:
+        if not (isinstance(message, m.Call) and message.verb == "command"):
+            return False
+        offer: Any = self._rack.offer(message.device, message.member, message.verb)
+        return offer.rules.stops
+
+    async def _status(self, data: bool) -> Any:
+        return status.dashboard(self._rack) if data else status.status(self._rack)
+
+    async def _hold(self, opening: m.OpenJob, parent: Job) -> None:
+        request = opening.request
         demand = self._demands[request] = _Demand()
         try:
-            async with self._job.stream(*call) as items:
+            async with parent.job(opening.name, opening.keep, False, opening.foreground) as job:
+                self._jobs[request] = job
+                self._send(m.Opened(request))
+                await demand.wait()
+        finally:
+            self._jobs.pop(request, None)
+            del self._demands[request]
+
+    async def _stream(self, opening: m.OpenStream, job: Job) -> None:
+        request = opening.request
+        demand = self._demands[request] = _Demand()
+        try:
+            async with job.stream(
+                opening.device, opening.member, opening.args, opening.kwargs
+            ) as items:
                 iterator = aiter(items)
-                self._channel.send("opened", request)
+                self._send(m.Opened(request))
                 while await demand.wait():
                     with trio.CancelScope() as demand.scope:
                         try:
-                            self._channel.send("item", request, from_value(await anext(iterator)))
+                            self._send(m.Item(request, *from_value(await anext(iterator))))
                         except StopAsyncIteration:
-                            self._channel.send("end", request)
+                            self._send(m.Exhausted(request))
                         except StrettoError as error:
-                            self._channel.send("raise", request, from_error(error))
+                            self._send(m.Raise(request, *from_error(error)))
         finally:
             del self._demands[request]
 
-    def _refuse(self, request: int) -> None:
-        outcome, reason = self._job.ending or ("", "")
-        error = DeviceError(reason) if outcome == "failed" else StateError("the call was cancelled")
-        self._channel.send("error", request, from_error(error))
+    def _send(self, message: m.ToClient) -> None:
+        self._channel.send(encode(message))
 
-    def _pass_on_warnings(self, event: Event) -> None:
-        if event.kind == "warning":
-            self._channel.send("warning", 0, f"{event.source}: {event.data.get('message')}")
+    def _pass_on(self, event: Event) -> None:
+        self._send(m.Warn(f"{event.source}: {event.data.get('message')}"))
+
+
+_CANCELLED = "the call was cancelled"
+
+
+@types.coroutine
+def _waits(
+    work: Coroutine[Any, Any, None], on_wait: Callable[[], None]
+) -> Generator[Any, Any, bool]:
+    """Awaits `work`, calls `on_wait` when that first has to wait, and says whether it did."""
+    waited = False
+    try:
+        trap = work.send(None)
+        waited = True
+        on_wait()
+        while True:
+            trap = work.send((yield trap))  # trio resumes a task only by sending
+    except StopIteration:
+        return waited

@@ -1,33 +1,47 @@
-"""What crosses the socket: msgpack, in which quantities, records and errors keep their types."""
+"""What crosses the socket: msgpack, in which quantities, arrays and errors keep their types."""
 
 import importlib
 import sys
+from functools import cache
 from typing import Any
 
 import msgspec
 
 from ...devices import Quantity, StrettoError, quantity
+from .messages import ToClient, ToRig
 
-_QUANTITY = 1
+_QUANTITY, _ARRAY = 1, 2
+_NUMBERS = "biufc"
+_plain = msgspec.msgpack.Encoder().encode
+_quantity = msgspec.msgpack.Decoder(tuple[float, str]).decode
+_array = msgspec.msgpack.Decoder(tuple[str, tuple[int, ...], bytearray]).decode
 
 
 def _pack(value: Any) -> Any:
     if isinstance(value, Quantity) or hasattr(value, "units"):
         value = quantity(value)
-        pair = msgspec.msgpack.encode((float(value.magnitude), value.unit))
-        return msgspec.msgpack.Ext(_QUANTITY, pair)
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return msgspec.msgpack.Ext(_QUANTITY, _plain((float(value.magnitude), value.unit)))
+    if getattr(value, "shape", ()) and hasattr(value, "tobytes") and value.dtype.kind in _NUMBERS:
+        return msgspec.msgpack.Ext(_ARRAY, _plain((value.dtype.str, value.shape, value.tobytes())))
+    if hasattr(value, "tolist"):  # NumPy's numbers, and its arrays of anything else
         return value.tolist()
     raise StrettoError(f"a {type(value).__name__} cannot be sent to or from a device")
 
 
-def _unpack(code: int, data: memoryview) -> Quantity:
-    return Quantity(*msgspec.msgpack.decode(data, type=tuple[float, str]))
+def _unpack(code: int, data: memoryview) -> Any:
+    if code == _QUANTITY:
+        return Quantity(*_quantity(data))
+    import numpy as np
+
+    dtype, shape, content = _array(data)
+    if code != _ARRAY or dtype[1:2] not in _NUMBERS or not dtype[2:].isdecimal():
+        raise ValueError("neither a quantity nor an array of numbers")
+    return np.frombuffer(content, dtype).reshape(shape)
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=_pack).encode
-decode = msgspec.msgpack.Decoder(tuple[str, int, Any], ext_hook=_unpack).decode
-"""A message is what it asks or tells, the number of the request, and a body."""
+decode_for_rig = msgspec.msgpack.Decoder(ToRig, ext_hook=_unpack).decode
+decode_for_client = msgspec.msgpack.Decoder(ToClient, ext_hook=_unpack).decode
 
 
 def from_value(value: object) -> tuple[str, object]:
@@ -37,7 +51,7 @@ def from_value(value: object) -> tuple[str, object]:
 def to_value(name: str, value: Any) -> Any:
     """A record of a class that this process does not know stays a dict."""
     kind = name and _find(name, msgspec.Struct)
-    return msgspec.convert(value, kind) if kind else value
+    return msgspec.convert(value, kind, dec_hook=lambda _, value: value) if kind else value
 
 
 def from_error(error: Exception) -> tuple[list[str], str]:
@@ -53,6 +67,7 @@ def to_error(names: list[str], message: str) -> StrettoError:
     return StrettoError(message)
 
 
+@cache
 def _name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
