@@ -1,6 +1,5 @@
 """A condition on one reading, as plain data, for reactions, waits, pauses and interlocks."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Self
 
@@ -8,6 +7,7 @@ import msgspec
 import trio
 
 from ..devices import Device, Event, Quantity, Reading, StrettoError, magnitude, quantity
+from .polling import next_look
 
 Bound = str | float | bool
 
@@ -108,7 +108,9 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         with trio.CancelScope() as scope, reading.device.events.listening(notice):
             while True:
                 await reading.get()
-                await trio.sleep(every if reading.polled else math.inf)
+                if not reading.polled:
+                    await trio.sleep_forever()
+                await next_look(every)
         raise mistakes[0]
 
 
@@ -124,7 +126,9 @@ def as_text(amount: Any) -> Any:
 
 def name_of(parameter: Any) -> str:
     """Such as "bath.temperature", for `rig.bath.temperature`."""
-    return parameter._path.removeprefix("rig.")
+    if not (hasattr(parameter, "get") and hasattr(parameter, "rig")):
+        raise StrettoError(f"{parameter!r:.80} is not a parameter, such as rig.bath.temperature")
+    return parameter.name
 
 
 def find_reading(devices: Mapping[str, Device], name: str) -> Reading[Any]:

@@ -1,9 +1,25 @@
-"""Loops that hold a quantity where it belongs."""
+"""Reactions to what happens, and loops that hold a quantity where it belongs."""
 
+from .blocks import Pid, Reaction
 from .cadence import frame_timeout
 from .disturbances import Disturbances
 from .exposure import ExposureLoop
 from .exposure_rule import ExposureRule
 from .lighting import Lighting
+from .reactions import Reactions
+from .requests import clip, on, pid, when
 
-__all__ = ["Disturbances", "ExposureLoop", "ExposureRule", "Lighting", "frame_timeout"]
+__all__ = [
+    "Disturbances",
+    "ExposureLoop",
+    "ExposureRule",
+    "Lighting",
+    "Pid",
+    "Reaction",
+    "Reactions",
+    "clip",
+    "frame_timeout",
+    "on",
+    "pid",
+    "when",
+]

@@ -39,12 +39,12 @@ class Disturbances:
 
         It is set before a command is sent, and cleared once the frames exposed meanwhile are out.
         """
-        scope = trio.CancelScope()
+        scope, self._stopwatch = trio.CancelScope(), camera.gate.stopwatch
 
         def notice(event: Event) -> None:
             if event.kind == "reading":
                 return
-            if event.source in self._movers:
+            if event.source in self._movers or event.kind in ("pause", "resume"):
                 ring.disturbance = self._lasting() or ring.disturbance
                 scope.cancel()
             elif event.source in self._lights and (cause := self._change_of_light(event)):
@@ -64,6 +64,8 @@ class Disturbances:
 
     def _lasting(self) -> str:
         """The cause that goes on until a device's state changes, if there is one."""
+        if self._stopwatch.paused:
+            return "paused"
         if dark := self._lighting.dark:
             return DARK[dark.thing]
         moving = (mover for mover in self._movers.values() if mover.state.value == "moving")

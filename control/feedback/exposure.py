@@ -1,5 +1,6 @@
 """The loop that holds a camera's bright parts near 90 % of full scale: `rig.exposure`."""
 
+import math
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -47,7 +48,7 @@ class ExposureLoop(Device):
         self._waiters = self._holds = 0
 
     def attach(self, camera: Camera, ring: "Ring") -> None:
-        self._camera, self._ring = camera, ring
+        self.camera, self._ring = camera, ring
 
     def link(self, devices: Mapping[str, Device]) -> None:
         self._lighting = Lighting(devices.values())
@@ -55,17 +56,26 @@ class ExposureLoop(Device):
 
     @contextmanager
     def held(self) -> Generator[None]:
-        """The exposure stays as it is in this block. Afterwards the loop goes on as before."""
+        """The loop sets nothing in this block, and goes on after it if the exposure is as before."""
+        exposure = getattr(self.camera, "exposure", None)
+        if exposure and not self._holds:
+            self._before_hold, self._set_in_hold = exposure.value, False
         self._holds += 1
         try:
             yield
         finally:
             self._holds -= 1
+            if exposure and self._set_in_hold and not self._holds and self.state.value != "idle":
+                if math.isclose(exposure.value, self._before_hold, rel_tol=0.01):
+                    self._rest("tuning")  # for a new receipt: frames of other exposures still come
+                    self._wanted.set()
+                else:
+                    self._rest("idle", f"{self.camera.name}.exposure was set by hand")
 
     @command(timeout=300)
     async def tune(self) -> Quantity | None:
         """Returns the exposure once the bright parts are near 90 %, and goes on holding them."""
-        camera = self._camera
+        camera = self.camera
         if not hasattr(camera, "exposure"):
             self.warn(f"{camera.name} has no exposure to set, so there is nothing to tune")
             return None
@@ -114,13 +124,13 @@ class ExposureLoop(Device):
     def _build(self) -> "Meter":
         from ...processing.statistics import Meter
 
-        camera = self._camera
+        camera = self.camera
         if camera.full_scale is None:
             raise StateError(f"{camera.name} does not say what its full scale is")
         return Meter(camera.shape, camera.dtype, camera.full_scale)
 
     async def _regulate(self) -> None:
-        camera, exposure = self._camera, self._camera.exposure
+        camera, exposure = self.camera, self.camera.exposure
         present = await exposure.get()
         shortest = max(exposure.limits[0], magnitude("1 us", present.unit))  # 0 cannot be scaled
         black = camera.black_level / (camera.full_scale or 1)
@@ -150,7 +160,7 @@ class ExposureLoop(Device):
 
     async def _apply(self, rule: ExposureRule, unit: str) -> Receipt:
         """Settles for the nearest exposure that the camera has. If it is broken, this raises."""
-        exposure = self._camera.exposure
+        exposure = self.camera.exposure
         while self._holds:  # noqa: ASYNC110 (it began between a look and its change)
             await trio.sleep(PAUSE)
         rule.exposure = min(rule.exposure, exposure.limits[1])  # A new rate may have lowered it.
@@ -181,14 +191,14 @@ class ExposureLoop(Device):
         if rule.state != "out of reach":
             self._report(rule.state)
         elif self.state.value != rule.state:
-            exposure = self._camera.exposure
+            exposure = self.camera.exposure
             remedy = "raise" if seen.bright < TARGET else "lower"
             self._report(
                 rule.state,
                 f"the target of {TARGET:.0%} of full scale is out of reach: the bright parts are "
                 f"at {seen.bright:.0%} with an exposure of "
                 f"{Quantity(rule.exposure, exposure.unit or ''):.3g}; {remedy} the laser's power, "
-                f"or widen the limits of {self._camera.name}.exposure",
+                f"or widen the limits of {self.camera.name}.exposure",
             )
             if not self._waiters:  # they get it as an error
                 self.warn(self._trouble)
@@ -197,11 +207,13 @@ class ExposureLoop(Device):
     def _yield_to_others(self, event: Event) -> None:
         if (
             event.kind == "set"
-            and event.source == f"{self._camera.name}.exposure"
+            and event.source == f"{self.camera.name}.exposure"
             and event.data["caller"] != self.name
             and self.state.value != "idle"
         ):
-            self._rest("idle", f"{event.source} was set by hand")
+            self._set_in_hold = True
+            if not self._holds:
+                self._rest("idle", f"{event.source} was set by hand")
 
     def _rest(self, state: str, trouble: str = "") -> None:
         self._scope.cancel()

@@ -1,0 +1,94 @@
+"""The user's end of a reaction or a loop: a block that lasts as long as it does."""
+
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Self
+
+import trio
+
+from ...devices import Amount, StateError, ungrouped
+from ..conditions import as_text
+
+
+class Reaction:
+    """Reacts while its `async with` block lasts. A failure ends the block, and is raised there."""
+
+    def __init__(
+        self,
+        rig: Any,
+        name: str,
+        stream: AbstractAsyncContextManager[Any],
+        handler: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.handled = 0
+        """How many events it acted on. Like `missed`, it is known when the block has ended."""
+        self.missed = 0
+        self._rig, self._name, self._stream, self._handler = rig, name, stream, handler
+        self._number: int | None = None
+        self._done = trio.Event()
+        self._block = self._running()
+
+    def __repr__(self) -> str:
+        return self._name
+
+    async def __aenter__(self) -> Self:
+        await self._block.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: Any) -> bool | None:
+        return await self._block.__aexit__(*error)
+
+    async def wait(self) -> None:
+        """Returns when a reaction with `once=True` has acted. Any other goes on until cancelled."""
+        self._running_number()
+        await self._done.wait()
+
+    def _running_number(self) -> int:
+        if self._number is None:
+            raise StateError(f"{self} has not begun; put it in an `async with`")
+        return self._number
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncGenerator[None]:
+        with ungrouped():
+            async with self._stream as items, trio.open_nursery() as nursery:
+                self._number = await anext(events := aiter(items))
+                nursery.start_soon(self._serve, events, name=self._name)
+                yield
+                score = await self._rig.reactions.finish(self._number)
+                self.handled, self.missed = score.handled, score.missed
+                nursery.cancel_scope.cancel()
+
+    async def _serve(self, events: AsyncIterator[Any]) -> None:
+        handler, own_thread = self._handler, trio.CapacityLimiter(1)
+        plain = not inspect.iscoroutinefunction(handler)
+        while True:
+            try:
+                event = await anext(events)
+            except StopAsyncIteration:
+                return self._done.set()
+            assert handler
+            try:
+                if plain:
+                    result = await trio.to_thread.run_sync(
+                        handler, event, abandon_on_cancel=True, limiter=own_thread
+                    )
+                else:
+                    result = handler(event)
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as error:
+                error.add_note(f"It was raised in {self}, for {event!r}.")
+                with trio.move_on_after(1, shield=True):
+                    failure = {"reaction": self._name, "error": repr(error)}
+                    await self._rig.journal.note("reaction failed", failure)
+                raise
+
+
+class Pid(Reaction):
+    """Regulates while its `async with` block lasts."""
+
+    async def aim(self, target: Amount) -> None:
+        """Gives the loop a new target."""
+        await self._rig.reactions.aim(self._running_number(), as_text(target))
