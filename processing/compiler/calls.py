@@ -1,0 +1,265 @@
+"""Python's operators and the functions of `builtins`, `math` and NumPy, inside a kernel."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .arithmetic import apply, extreme, select
+from .images import Pixels, coordinate, position
+from .listing import Listing
+from .values import (
+    BOOL,
+    C_TYPES,
+    DOUBLE,
+    INT,
+    LONG,
+    ULONG,
+    Unsupported,
+    Value,
+    cast,
+    holding,
+    number,
+)
+
+_MOST_ITEMS = 1 << 16
+_OPERATORS: dict[Any, np.ufunc] = {
+    getattr(operator, ours): getattr(np, theirs)
+    for ours, theirs in (
+        pair.split(":")
+        for pair in [
+            "add:add",
+            "sub:subtract",
+            "mul:multiply",
+            "truediv:divide",
+            "floordiv:floor_divide",
+            "pow:power",
+            "mod:remainder",
+            "lshift:left_shift",
+            "rshift:right_shift",
+            "and_:bitwise_and",
+            "or_:bitwise_or",
+            "xor:bitwise_xor",
+            "neg:negative",
+            "pos:positive",
+            "invert:invert",
+            "not_:logical_not",
+            "lt:less",
+            "le:less_equal",
+            "gt:greater",
+            "ge:greater_equal",
+            "eq:equal",
+            "ne:not_equal",
+        ]
+    )
+} | {abs: np.absolute, pow: np.power}
+_MATH = {"pow": "power", "remainder": "another function than NumPy's"}
+_STRUCTURAL = {len, zip, enumerate, reversed, list, tuple, slice, operator.is_, operator.is_not}
+_CONTAINERS = (tuple, list, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Range:
+    """A range whose ends are known only when the kernel runs."""
+
+    start: Any
+    stop: Any
+    step: int = 1
+
+
+def known(thing: Any) -> bool:
+    """Whether it is a constant, through and through."""
+    if isinstance(thing, np.ndarray):
+        array: Any = thing
+        return array.dtype != object or all(map(known, array.flat))
+    if isinstance(thing, tuple | list):
+        return all(map(known, thing))  # pyright: ignore
+    return not isinstance(thing, Value | Pixels | Range)
+
+
+def items(thing: Any) -> list[Any]:
+    if isinstance(thing, Value | Pixels | Range):
+        raise Unsupported("this needs a sequence whose length is constant")
+    if isinstance(thing, range) and len(thing) > _MOST_ITEMS:
+        raise Unsupported(f"a sequence in a kernel has at most {_MOST_ITEMS} items")
+    return list(thing)
+
+
+class Calls:
+    """Works out what is constant, and writes code for the rest."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._special: dict[Any, Callable[..., Any]] = {
+            position: lambda: (coordinate(listing, "y"), coordinate(listing, "x")),
+            range: self._range,
+            bool: lambda x: listing.let(cast(x, BOOL), BOOL, True),
+            int: self._int,
+            float: self._float,
+            round: lambda x: self._int(x if x.whole else self(np.rint, x)),
+            np.round: lambda x: x if getattr(x, "whole", False) else self(np.rint, x),
+            divmod: lambda a, b: (self(operator.floordiv, a, b), self(operator.mod, a, b)),
+            min: partial(self._extreme, min),
+            max: partial(self._extreme, max),
+            sum: lambda things, start=0: self._fold(operator.add, [start, *items(things)]),
+            any: lambda things: self(bool, self._fold(np.logical_or, [False, *items(things)])),
+            all: lambda things: self(bool, self._fold(np.logical_and, [True, *items(things)])),
+            sorted: lambda things: self._sorted(items(things)),
+            operator.contains: lambda things, x: self(
+                any, [self(operator.eq, x, each) for each in items(things)]
+            ),
+            np.array: lambda things: np.array(things, object),
+            np.where: partial(self._each, self._where),
+            np.clip: lambda x, low, high: self(np.minimum, self(np.maximum, x, low), high),
+            np.sum: self._sum,
+            np.mean: self._mean,
+            np.median: self._median,
+            np.min: lambda things: self._fold(np.minimum, _flat(things)),
+            np.max: lambda things: self._fold(np.maximum, _flat(things)),
+            np.any: lambda things: self._fold(np.logical_or, [False, *_flat(things)]),
+            np.all: lambda things: self._fold(np.logical_and, [True, *_flat(things)]),
+        }
+        for name in ("floor", "ceil", "trunc"):
+            self._special[getattr(math, name)] = partial(self._rounded, getattr(np, name))
+
+    def __call__(self, function: Any, *things: Any, **named: Any) -> Any:
+        name = getattr(function, "__name__", repr(function))
+        if function in _STRUCTURAL:
+            result = function(*things, **named)
+            return list(result) if isinstance(result, Iterator) else result  # pyright: ignore
+        from_math = getattr(math, name, None) is function
+        from_numpy = getattr(np, name, None) is function
+        if not (from_math or from_numpy or function in _OPERATORS or function in self._special):
+            raise Unsupported(f"{name}() cannot be called in a kernel, unless it is a @kernel too")
+        if known([*things, *named.values()]) and function not in (position, np.float64):
+            with np.errstate(all="ignore"):
+                return function(*things, **named)
+        if named:
+            raise Unsupported(f"in a kernel, {name}() takes no keywords")
+        things = tuple(map(number, things))
+        if function in self._special:
+            return self._special[function](*things)
+        if function in _OPERATORS:
+            if any(isinstance(each, tuple | list) for each in things) and not any(
+                isinstance(each, np.ndarray) for each in things
+            ):
+                if function not in (operator.add, operator.mul):
+                    raise Unsupported("a number is needed here, not a sequence")
+                return function(*things)
+            function = _OPERATORS[function]
+        elif from_math:
+            function = getattr(np, _MATH.get(name, name), None)
+            things = tuple(self(float, each) for each in things)
+            if function is np.log and len(things) == 2:
+                return self(operator.truediv, *(self(math.log, each) for each in things))
+        if isinstance(function, np.ufunc):
+            return self._each(partial(apply, self._listing, function), *things)
+        if isinstance(function, type) and np.dtype(function) in C_TYPES:
+            return self._each(partial(self._convert, np.dtype(function)), *things)
+        raise Unsupported(f"in a kernel, {name}() works only on constants")
+
+    def pick(self, things: Any, index: Any) -> Any:
+        """`things[index]`. An index that is out of range gives the nearest end."""
+        if isinstance(things, Pixels):
+            return things.near(tuple(map(number, index)) if type(index) is tuple else index)  # pyright: ignore
+        if isinstance(things, Value):
+            raise Unsupported("this is a number: only an image, as it was passed, has neighbours")
+        if known(index):
+            return things[index]
+        table = np.array(things, None if isinstance(things, np.ndarray) else object)
+        indices: Any = index if isinstance(index, tuple) else (index,)
+        if len(indices) != table.ndim:
+            raise Unsupported(f"give this table all its {table.ndim} indices at once, as in [i, j]")
+        place = 0
+        for each, side in zip(map(number, indices), table.shape, strict=True):
+            if not self._listing.value(each).whole:
+                raise Unsupported("an index must be a whole number: use int() or //")
+            each = self(int, each)
+            each = self._where(self(operator.lt, each, 0), self(operator.add, each, side), each)
+            each = self(min, self(max, each, 0), side - 1)
+            place = self(operator.add, self(operator.mul, place, side), each)
+        entry = self._listing.table(list(table.flat))
+        code = f"{entry.code}[{self._listing.cast(place, INT)}]"
+        return self._listing.let(code, entry.dtype, entry.weak, entry.bounds)
+
+    def _each(self, function: Callable[..., Any], *things: Any) -> Any:
+        """Applies it to numbers, or to each of those in windows and tables."""
+        if not any(isinstance(each, _CONTAINERS) for each in things):
+            return function(*things)
+        arrays = [x if isinstance(x, np.ndarray) else np.array(x, object) for x in things]
+        together = np.broadcast(*arrays)  # pyright: ignore
+        results = [function(*map(number, each)) for each in together]
+        return np.array(results, object).reshape(together.shape)
+
+    def _fold(self, function: Any, things: Iterable[Any]) -> Any:
+        return number(reduce(partial(self, function), things))
+
+    def _range(self, *ends: Any) -> Range:
+        if not all(self._listing.value(each).whole for each in ends) or not known(ends[2:]):
+            raise Unsupported("a range needs whole numbers, and a constant step")
+        range(0, 1, *ends[2:])
+        return Range(*(self(int, each) for each in (ends if len(ends) > 1 else (0, *ends))))
+
+    def _int(self, x: Value) -> Value:
+        dtype = holding(x.bounds) if x.whole else LONG
+        return self._listing.let(cast(x, dtype), dtype, True, x.bounds if x.whole else None)
+
+    def _float(self, x: Value) -> Value:
+        dtype = DOUBLE if x.dtype == DOUBLE else self._listing.real
+        return self._listing.let(cast(x, dtype), dtype, dtype == self._listing.real)
+
+    def _rounded(self, function: np.ufunc, x: Value) -> Value:
+        return self._int(self(function, x))
+
+    def _convert(self, dtype: np.dtype[Any], thing: Any) -> Value:
+        value = self._listing.value(thing)
+        bounds = value.bounds if value.whole and dtype != BOOL else None
+        return self._listing.let(self._listing.cast(thing, dtype), dtype, False, bounds)
+
+    def _where(self, condition: Any, yes: Any, no: Any) -> Any:
+        if known(condition):
+            return yes if condition else no
+        return select(self._listing, condition, yes, no)
+
+    def _extreme(self, which: Any, *things: Any) -> Any:
+        numbers = map(number, things if len(things) > 1 else items(*things))
+        return reduce(partial(extreme, self._listing, which), numbers)
+
+    def _sum(self, things: Any) -> Any:
+        values = [self._listing.value(each) for each in _flat(things)]
+        unsigned = all(each.dtype.kind == "u" for each in values)
+        start = [(ULONG if unsigned else LONG).type(0)] * all(each.whole for each in values)
+        return self._fold(operator.add, [*start, *values])
+
+    def _mean(self, things: Any) -> Any:
+        terms = [self(operator.mul, each, 1.0) for each in _flat(things)]
+        return self(operator.truediv, self._fold(operator.add, terms), len(terms))
+
+    def _median(self, things: Any) -> Any:
+        ranked = self._sorted(values := _flat(things))
+        middle = self._mean(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1])
+        return self._where(self(any, [self(np.isnan, x) for x in values]), math.nan, middle)
+
+    def _sorted(self, things: list[Any]) -> list[Any]:
+        """Batcher's merge exchange. It has no branches, and what no one reads is dropped."""
+        things, count = list(map(number, things)), len(things)
+        top = 1 << (count - 1).bit_length() >> 1
+        for p in (top >> n for n in range(top.bit_length())):
+            q, r, distance = top, 0, p
+            while distance:
+                for i in range(count - distance):
+                    if i & p == r:
+                        a, b = things[i], things[i + distance]
+                        things[i], things[i + distance] = self(min, a, b), self(max, b, a)
+                distance, q, r = q - p, q >> 1, p
+        return things
+
+
+def _flat(things: Any) -> list[Any]:
+    if not isinstance(things, _CONTAINERS):
+        raise Unsupported("this takes a window, such as image[-1:2, -1:2], or a list")
+    return [number(each) for each in np.array(things, object).flat]  # pyright: ignore

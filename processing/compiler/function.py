@@ -1,0 +1,143 @@
+"""The decorator, and the stage that a decorated function makes of its arguments."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, overload
+
+import numpy as np
+
+from ...acquisition import StrettoError
+from ..graph import Constant, Graph, Map, Node, Stage, frames, operation, source_beside
+from .images import Pixels
+from .listing import Listing
+from .source import Source
+from .statements import Translator
+from .values import DOUBLE, FLOAT, LONG, Unsupported, cast
+
+_LARGEST_TABLE = 4096
+_COSTLY, _CALL_COST = r"py_(exp|log|pow|sin|cos)", 15
+
+
+class KernelFunction:
+    """A function over pixels. Call it on a graph's images, or on arrays."""
+
+    def __init__(self, function: Callable[..., Any], border: str, fill: float) -> None:
+        if not isinstance(function, FunctionType):
+            raise StrettoError(f"@kernel takes a plain `def` or `lambda`, not {function!r}.")
+        self.source = Source(function)
+        self._edges = {"border": border, "fill": fill}
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        given = [*arguments, *named.values()]
+        if any(isinstance(each, Node | Stage) for each in given):
+            return self._operation(*arguments, **named)
+        bound = self._bind(arguments, named)
+        for name, array in bound.arguments.items():
+            if _has_pixels(array):
+                bound.arguments[name] = frames
+                return Graph(out=self(*bound.args, **bound.kwargs))(array)["out"]
+        return self.source.function(*arguments, **named)
+
+    def stage(self, *arguments: Any, **options: Any) -> Stage:
+        """For library operations: the stage, with options for its `Map`, such as `shape`."""
+        return self._map(self._bind(arguments, {}).arguments, options)
+
+    @functools.cached_property
+    def _operation(self) -> Callable[..., Any]:
+        def build(*arguments: "Stage | Any", **named: "Stage | Any") -> Stage:
+            return self._map(self._bind(arguments, named).arguments, {})
+
+        build.__name__ = self.source.function.__name__
+        return operation(build, library=False)
+
+    def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> inspect.BoundArguments:
+        try:
+            bound = inspect.signature(self.source.function).bind(*arguments, **named)
+        except TypeError as error:
+            raise StrettoError(f"{self.source.function.__name__}(): {error}.") from None
+        bound.apply_defaults()
+        return bound
+
+    def _map(self, arguments: dict[str, Any], options: dict[str, Any]) -> Stage:
+        stages = _stages(arguments)
+        wide = any(not np.can_cast(s.dtype, FLOAT) and s.shape != (1,) for s in stages.values())
+        listing = Listing(DOUBLE if wide else FLOAT)
+        keys = {name: f"in{n}" for n, name in enumerate(stages)}
+        images = {
+            name: Pixels(listing, name, stage.dtype, stage.shape)
+            for name, stage in stages.items()
+            if stage.shape != (1,)
+        }
+        numbers = {
+            name: listing.given(keys[name], stage.dtype, weak=stage.dtype == FLOAT)
+            for name, stage in stages.items()
+            if name not in images
+        }
+        translator = Translator(listing, self.source, {**arguments, **images, **numbers})
+        result = translator.result()
+        reach: dict[str, tuple[int, int] | None] = {}
+        with translator.at(self.source.tree):
+            if isinstance(result, tuple | list | np.ndarray):
+                raise Unsupported("it must return one number")
+            value = listing.value(result)
+            dtype = value.dtype
+            if dtype == DOUBLE or (value.weak and dtype.kind == "i"):
+                dtype = LONG if value.whole else FLOAT
+            listing.lines.append(f"return {cast(value, dtype)};")
+            body = listing.text()
+            for name, image in images.items():
+                body, reach[keys[name]] = image.spell(body, keys[name])
+        options = {"name": self.source.function.__name__.lstrip("_"), **self._edges, **options}
+        return Map(
+            options.pop("name"),
+            body,
+            {keys[name]: stage for name, stage in stages.items()},
+            dtype,
+            reach={key: span for key, span in reach.items() if span != (0, 0)},
+            functions=[_maths()] * ("py_" in body),
+            cost=body.count("\n") / 2 + 1 + _CALL_COST * len(re.findall(_COSTLY, body)),
+            **options,
+        )
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> KernelFunction: ...
+@overload
+def kernel(
+    *, border: str = "reflect", fill: float = 0
+) -> Callable[[Callable[..., Any]], KernelFunction]: ...
+def kernel(
+    function: Callable[..., Any] | None = None, /, *, border: str = "reflect", fill: float = 0
+) -> Any:
+    """Compiles a function that gives one pixel to OpenCL.
+
+    In it, `image[dy, dx]` is a neighbour, and a bare `image` the pixel itself. `border` says what
+    lies outside the frame, by SciPy's names; with "constant" that is `fill`.
+    """
+    decorate = functools.partial(KernelFunction, border=border, fill=fill)
+    return decorate if function is None else decorate(function)
+
+
+def _has_pixels(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray) and thing.ndim >= 2
+
+
+def _stages(arguments: dict[str, Any]) -> dict[str, Stage]:
+    """The images and changing numbers. A small array is a table, unless it is the frames' size."""
+    shapes = {each.shape for each in arguments.values() if isinstance(each, Stage)}
+    stages: dict[str, Stage] = {}
+    for name, each in arguments.items():
+        if isinstance(each, Stage):
+            stages[name] = each
+        elif _has_pixels(each) and (each.shape in shapes or each.size > _LARGEST_TABLE):
+            stages[name] = Constant(each)
+    return stages
+
+
+@functools.cache
+def _maths() -> str:
+    return source_beside(__file__, "maths")

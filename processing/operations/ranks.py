@@ -1,0 +1,113 @@
+"""The median and morphology, which pick one pixel of a neighbourhood and so keep its type."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...acquisition import StrettoError
+from ..compiler import kernel
+from ..graph import Stage, operation
+from .checks import Size, plane, sides
+from .linear import LARGEST_WINDOW
+
+_LARGEST_SORTED, _LARGEST_MEDIAN, _LARGEST_FOOTPRINT = 81, 101, 51
+
+
+def _offsets(side: int) -> range:
+    return range(-(side // 2), side - side // 2)
+
+
+@kernel
+def _sorted_median(image: Any, rows: range, columns: range) -> Any:
+    values = sorted([image[dy, dx] for dy in rows for dx in columns])
+    return values[len(values) // 2]
+
+
+@kernel
+def _searched_median(image: Any, rows: range, columns: range) -> Any:
+    """Halves the range of values that holds it. Sorting so many takes too long to compile."""
+    low = high = image[0, 0]
+    for dy in rows:
+        row = [image[dy, dx] for dx in columns]
+        low, high = min(low, *row), max(high, *row)
+    while low < high:
+        guess = low / 2 + high / 2 if image.dtype.kind == "f" else (low >> 1) + (high >> 1)
+        guess = guess if low <= guess < high else low
+        count, below, above = 0, low, high
+        for dy in rows:
+            row = [image[dy, dx] for dx in columns]
+            count += int(sum(np.int32(value <= guess) for value in row))
+            below = max(below, max([np.where(value <= guess, value, low) for value in row]))
+            above = min(above, min([np.where(value > guess, value, high) for value in row]))
+        if count > len(rows) * len(columns) // 2:
+            high = below
+        else:
+            low = above
+    return low
+
+
+@operation
+def median(image: Stage, size: Size = 3, border: str = "reflect") -> Stage:
+    """The middle value of a rectangle around each pixel; of an even number, the upper one."""
+    rows, columns = sides("size", size, _LARGEST_MEDIAN)
+    function = _sorted_median if rows * columns <= _LARGEST_SORTED else _searched_median
+    window = _offsets(rows), _offsets(columns)
+    return function.stage(plane(image), *window, name="median", border=border)
+
+
+@kernel
+def _extreme(image: Any, which: Any, offsets: list[tuple[int, int]]) -> Any:
+    return which([image[offset] for offset in offsets])
+
+
+def _morph(image: Stage, sign: int, size: Size, footprint: ArrayLike | None, border: str) -> Stage:
+    """Erodes for a sign of 1. For -1 it dilates, with the footprint turned, so that they cancel."""
+    if footprint is None:
+        rows, columns = sides("size", size, LARGEST_WINDOW)
+        masks = [np.ones((rows, 1)), np.ones((1, columns))]
+    else:
+        masks = [mask := np.asarray(footprint, bool)]
+        if mask.ndim != 2 or not mask.any() or max(mask.shape) > _LARGEST_FOOTPRINT:
+            raise StrettoError(
+                f"A footprint is rows of 0 and 1, with some 1, up to {_LARGEST_FOOTPRINT} on a side."
+            )
+    which, name = (np.min, "erode") if sign > 0 else (np.max, "dilate")
+    for mask in masks:
+        offsets = (sign * (np.argwhere(mask) - np.array(mask.shape) // 2)).tolist()
+        image = _extreme.stage(
+            plane(image), which, [*map(tuple, offsets)], name=name, border=border
+        )
+    return image
+
+
+@operation
+def erode(
+    image: Stage, size: Size = 3, footprint: ArrayLike | None = None, border: str = "reflect"
+) -> Stage:
+    """The least pixel of a rectangle, or of those that `footprint` marks."""
+    return _morph(image, 1, size, footprint, border)
+
+
+@operation
+def dilate(
+    image: Stage, size: Size = 3, footprint: ArrayLike | None = None, border: str = "reflect"
+) -> Stage:
+    """The greatest pixel of a rectangle, or of those that `footprint` marks."""
+    return _morph(image, -1, size, footprint, border)
+
+
+@operation
+def opening(
+    image: Stage, size: Size = 3, footprint: ArrayLike | None = None, border: str = "reflect"
+) -> Stage:
+    """Erodes and then dilates, which removes small bright things."""
+    return dilate(erode(image, size, footprint, border), size, footprint, border)
+
+
+@operation
+def closing(
+    image: Stage, size: Size = 3, footprint: ArrayLike | None = None, border: str = "reflect"
+) -> Stage:
+    """Dilates and then erodes, which fills small dark things."""
+    return erode(dilate(image, size, footprint, border), size, footprint, border)
