@@ -1,11 +1,13 @@
 """Rig files: the instruments, their limits, what a camera brings with it, and the interlocks."""
 
+import re
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 
 from ..control.experiments import Counter
 from ..control.feedback import ExposureLoop
+from ..control.graphs import Image, LiveGraph, NamedGraph
 from ..devices import Camera, Device, Setting, StrettoError
 from .interlocks import declared_interlocks
 from .rig_tables import RigTables
@@ -31,7 +33,7 @@ class RigFile(RigTables):
         if on_read:
             on_read(self, drivers)
         self.instruments = {name: self.instrument(name, kind) for name, kind in drivers.items()}
-        self.controls: dict[str, tuple[ExposureLoop | Counter, Camera]] = {}
+        self.controls: dict[str, tuple[ExposureLoop | Counter | LiveGraph, Camera]] = {}
         """What the session adds to a rig with a camera, and the camera that each one watches."""
         cameras = {n: d for n, d in self.instruments.items() if isinstance(d, Camera)}
         for name, control in _CONTROLS.items():
@@ -40,11 +42,23 @@ class RigFile(RigTables):
                     options = dict(self.tables.get(name, {}))
                     camera = _choose_camera(options.pop("camera", None), cameras)
                     self.controls[name] = self.build(control, options, ["camera"]), camera
+        for name, table in self.tables.items():
+            if "graph" in table and name not in self.instruments:
+                with self.about(f"[{name}] "):
+                    options = dict(table)
+                    camera = _choose_camera(options.pop("camera", None), cameras)
+                    options.pop("limits", None)
+                    graph = self.build(_GraphTable, options, ["camera", "limits"])
+                    self.controls[name] = self._graph(graph), camera
+        for name, camera in cameras.items():
+            if (image := "image" if len(cameras) == 1 else f"{name}_image") not in self.tables:
+                self.controls[image] = Image(), camera
         self.interlocks = declared_interlocks(self, self.instruments)
 
     def apply_limits(self) -> None:
         """Narrows the instruments' limits, which some know only once they are connected."""
-        for name, instrument in self.instruments.items():
+        graphs = {n: c for n, (c, _) in self.controls.items() if isinstance(c, NamedGraph)}
+        for name, instrument in {**self.instruments, **graphs}.items():
             parameters = instrument.parameters().items()
             settings = {key: value for key, value in parameters if isinstance(value, Setting)}
             if type(self.tables[name].get("limits", {})) is not dict:
@@ -61,6 +75,29 @@ class RigFile(RigTables):
                         case _:
                             unit = settings[key].unit
                             raise StrettoError(f'give two limits, as ["0 {unit}", "10 {unit}"]')
+
+    def _graph(self, table: "_GraphTable") -> NamedGraph:
+        from ..processing import Graph
+
+        if "output(" in table.graph.replace(" ", ""):
+            graph = Graph.parse(table.graph, folder=self.path.parent)
+        elif re.fullmatch(r"[\w.]+:\w+", table.graph):
+            graph = self.resolve(table.graph, "graph")
+            if not isinstance(graph, Graph):
+                raise StrettoError(f"{table.graph!r} is not a stretto.processing.Graph")
+        else:
+            graph = Graph.load(self.path.parent / Path(table.graph).expanduser())
+        for key in table.parameters.keys() - graph.parameters.keys():
+            hint = suggest(key, graph.parameters)
+            raise StrettoError(f"the graph has no parameter {key!r}. {hint}")
+        return NamedGraph(graph, table.parameters)
+
+
+class _GraphTable:
+    """The keys of a graph's table: a file, a "module:name" or the text itself, and first values."""
+
+    def __init__(self, graph: str, parameters: dict[str, float] | None = None) -> None:
+        self.graph, self.parameters = graph, parameters or {}
 
 
 def _choose_camera(name: object, cameras: Mapping[str, Camera]) -> Camera:

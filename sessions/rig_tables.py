@@ -34,7 +34,7 @@ class RigTables:
         return {
             name: self.driver(name)
             for name, table in self.tables.items()
-            if name not in DRIVERLESS or "driver" in table
+            if "driver" in table or not (name in DRIVERLESS or "graph" in table)
         }
 
     def driver(self, name: str) -> type[Device]:

@@ -1,0 +1,218 @@
+"""A graph that runs on a camera's frames, as a device."""
+
+import math
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import trio
+
+from ...devices import (
+    Camera,
+    Device,
+    Reading,
+    Setting,
+    StateError,
+    StrettoError,
+    command,
+    magnitude,
+    stream,
+)
+from ..feedback import cadence
+from .feeder import Feeder, Results
+from .freshness import Outlook
+
+if TYPE_CHECKING:
+    from ...acquisition.ring import Reader, Ring
+    from ...processing import Graph, Running
+
+EDGE = 4
+"""Pixels along each side that `rig.image` leaves out, as cameras put status lines there."""
+
+
+class _Finding(Reading[float]):
+    """A result of the graph. It is worked out when it is asked for."""
+
+    device: "LiveGraph"  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    @property
+    def polled(self) -> bool:
+        return True
+
+    async def get(self) -> float:
+        """Returns the value in a frame that was exposed after this call."""
+        try:
+            await self.device.fresh()  # outside the gate, whose deadline suits no slow camera
+        except StrettoError as error:
+            raise self.device.gate.refusal(self.device, self.name, error, "failed") from None
+        return await super().get()
+
+
+class LiveGraph(Device):
+    """A graph on a camera's frames. Its results are readings, and its parameters settings.
+
+    A reading comes from a frame that was exposed after the call. An idle camera is started for it.
+    """
+
+    family = "graph"
+    guarded = False
+
+    def __init__(self, readings: Collection[str], parameters: Mapping[str, float]) -> None:
+        super().__init__()
+        self.camera = Reading[str]()
+        self._findings = {name: _Finding() for name in readings}
+        self._settings = {
+            name: Setting(write=partial(self._set, name), unit="", value=magnitude(value, ""))
+            for name, value in parameters.items()
+        }
+        self._feeder = Feeder(self._open_reader, self._start)
+        for name, parameter in [*self._findings.items(), *self._settings.items()]:
+            if hasattr(self, name) or name in ("name", "gate", "events", "rig") or name[0] == "_":
+                raise StrettoError(f"the graph's name {name!r} is taken; choose another")
+            setattr(self, name, parameter)
+
+    def attach(self, camera: Camera, ring: "Ring | None") -> None:
+        """Without a ring, as in a dry run, it is blind: it takes its time, and reads NaN."""
+        self._camera, self._ring = camera, ring
+        self.camera.value = camera.name
+        self.state.value = "ready" if ring else "blind"
+
+    async def run(self) -> None:
+        await self._feeder.run()
+
+    async def fresh(self) -> dict[str, Any]:
+        """All readings of one frame that is exposed from now on."""
+        if self._ring:
+            await self._prepare()
+            result = await self._feeder.fresh(self._outlook(), self._camera.trigger)
+        else:
+            await trio.sleep(4 * cadence.frame_period(self._camera))
+            result = dict.fromkeys(self._findings, math.nan)
+        for name, finding in self._findings.items():
+            finding.value = result[name]
+        return {name: finding.value for name, finding in self._findings.items()} | {
+            name: setting.value for name, setting in self._settings.items()
+        }
+
+    @stream(passive=True)
+    @asynccontextmanager
+    async def results(self) -> AsyncGenerator[AsyncIterable[dict[str, Any]]]:
+        """Gives the readings of every frame, with its `frame` number and `time`."""
+        if not self._ring:
+            raise StateError("there are no frames in a dry run")
+        await self._prepare()
+        with self._feeder.following() as results:
+            yield _Rows(results, self._findings)
+
+    @command(passive=True, quiet=True, timeout=30)
+    async def outlook(self) -> Outlook:
+        """Starts the camera, and says how to tell the frames that it exposes from now on."""
+        await self._start_camera()
+        return self._outlook()
+
+    @command(passive=True, quiet=True)
+    async def ring(self) -> str:
+        """The address of the camera's ring, for `stretto.acquisition.ring.attach`."""
+        if not self._ring:
+            raise StateError("there are no frames in a dry run")
+        return self._ring.address
+
+    def _graph(self) -> "Graph":
+        raise NotImplementedError
+
+    def _start(self) -> "Running":
+        assert self._ring
+        running = self._graph().start(self._ring.shape, self._ring.dtype)
+        running.pin(self._ring.memory)
+        return running
+
+    def _open_reader(self) -> "Reader":
+        assert self._ring
+        return self._ring.reader(self.name, quota=quota(self._ring.slots))
+
+    async def _prepare(self) -> None:
+        await self._start_camera()  # first, as only then is its black level final
+        if not self._feeder.running:
+            running = await self._feeder.ready()
+            running.set(**{name: setting.value for name, setting in self._settings.items()})
+
+    async def _start_camera(self) -> None:
+        if self._camera.state.value != "acquiring":
+            await self._camera.start()
+
+    def _outlook(self) -> Outlook:
+        camera = self._camera
+        settings = [p for p in camera.parameters().values() if isinstance(p, Setting)]
+        return Outlook(
+            camera.name,
+            self.events.now() if hasattr(camera, "exposure") else None,
+            max((setting.revision for setting in settings), default=0),
+            camera.triggered_by == "software",
+            cadence.frame_timeout(camera),
+        )
+
+    async def _set(self, name: str, value: float) -> None:
+        if running := self._feeder.running:
+            running.set(**{name: value})
+
+
+class NamedGraph(LiveGraph):
+    """A graph that the rig file names. Its results are readings, and its parameters settings."""
+
+    def __init__(self, graph: "Graph", parameters: Mapping[str, float]) -> None:
+        if not graph.readings:
+            raise StrettoError("the graph has no output that is a number, such as a `mean`")
+        super().__init__(graph.readings, {**graph.parameters, **parameters})
+        self._given = graph
+
+    def _graph(self) -> "Graph":
+        return self._given
+
+
+class Image(LiveGraph):
+    """The camera's `brightness`, the share of `saturated` pixels, and the `sharpness`.
+
+    Each comes from a frame that was exposed after the call. Brightness is a share of full scale.
+    """
+
+    brightness: Reading[float]
+    saturated: Reading[float]
+    sharpness: Reading[float]
+
+    def __init__(self) -> None:
+        super().__init__(("brightness", "saturated", "sharpness"), {})
+
+    def _graph(self) -> "Graph":
+        import numpy as np
+
+        from ...processing import Graph, crop, frames, mean, sharpness
+
+        camera, (height, width) = self._camera, self._camera.shape
+        full = camera.full_scale or (np.iinfo(camera.dtype).max if camera.dtype.kind in "iu" else 1)
+        edge = EDGE if min(height, width) > 4 * EDGE else 0
+        inner = crop(frames, (edge, edge, width - 2 * edge, height - 2 * edge))
+        light = (inner - camera.black_level) / (full - camera.black_level)
+        return Graph(
+            brightness=mean(light), saturated=mean(light >= 0.998), sharpness=sharpness(light)
+        )
+
+
+class _Rows:
+    """Results as plain data."""
+
+    def __init__(self, results: Results, names: Collection[str]) -> None:
+        self._results, self._names = results, names
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> dict[str, Any]:
+        result = await anext(self._results)
+        row = {"frame": result.info.number, "time": result.info.time}
+        return row | {name: result[name] for name in self._names}
+
+
+def quota(slots: int) -> int:
+    """A small part of a ring, which leaves the recorder and the detector their shares."""
+    return max(1, min(slots // 32, 64))

@@ -1,0 +1,213 @@
+"""`rig.scans`: moves, measures and stores each point in the rig's process."""
+
+import math
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from itertools import count
+from typing import Any, NoReturn
+
+import msgspec
+import numpy as np
+
+from ...devices import (
+    Caller,
+    Device,
+    Event,
+    Quantity,
+    Rack,
+    Reading,
+    Setting,
+    StateError,
+    StrettoError,
+    caller,
+    command,
+    plain,
+    stream,
+)
+from ..graphs.device import LiveGraph
+from ..safety.locks import nothing, tuning_held
+from .plan import Plan
+from .stashed import Stashed, moves, stashing
+
+Point = tuple[float, Sequence[float], list[Any]]
+"""A time, a place and what was read there."""
+_SEEING = ("graph", "counter", "exposure loop")
+
+
+class _Scan:
+    """One scan under way."""
+
+    def __init__(self, rack: Rack, number: int, plan: Plan, stashed: Stashed) -> None:
+        self.number, self.plan, self.stashed = number, plan, stashed
+        self.readings = plan.readings
+        self.points: list[Point] = []
+        self.outcome = "unfinished"
+        self.pauses = 0
+        self._events, self._stopwatch = rack.events, rack.gate.stopwatch
+        self._settings = list(stashed.values)
+        self._at = [math.nan] * len(self._settings)
+        self._parameters = [rack.parameter(name) for name in plan.parameters]
+        self._graphs = {p.device for p in self._parameters if isinstance(p.device, LiveGraph)}
+        self._held_by_pauses = not caller.get().by_hand
+
+    def notice(self, event: Event) -> None:
+        self.pauses += event.kind == "pause"
+
+    async def move(self, place: Sequence[float]) -> None:
+        for index, (setting, value) in enumerate(zip(self._settings, place, strict=True)):
+            if value != self._at[index]:
+                if self.stashed.stopped(setting) and moves(setting):
+                    raise StateError(f"{setting.device.name} was stopped, so the scan has ended")
+                await setting.set(Quantity(value, setting.unit or ""))
+                self._at[index] = value
+
+    async def measure(self) -> list[Any]:
+        """Reads the rig's parameters. A pause changes the light, so it means reading them anew."""
+        while True:
+            if self._held_by_pauses:
+                await self._stopwatch.running()
+            self.pauses = 0
+            if self.plan.settle:
+                await self._stopwatch.sleep(self.plan.settle)
+            rows = [await self._read() for _ in range(self.plan.average)]
+            if not self.pauses:
+                return rows[0] if len(rows) == 1 else [mean(c) for c in zip(*rows, strict=True)]
+
+    def store(self, place: Sequence[float], values: list[Any], **more: Any) -> Point:
+        """It never waits, so no interrupt can come between the journal and the result."""
+        event = self._events.emit(
+            "point", "scans", scan=self.number, at=place, values=values, **more
+        )
+        self.points.append(point := (event.time, place, values))
+        return point
+
+    async def _read(self) -> list[Any]:
+        # A graph's readings are all of one frame.
+        seen = {graph: await graph.fresh() for graph in self._graphs}
+        return [
+            seen[p.device][p.name] if p.device in seen else _stored(await p.get())
+            for p in self._parameters
+        ]
+
+
+class Scans(Device):
+    """Does the work of `scan`, `stash` and the optimisers. A job has one scan at a time."""
+
+    family = "scans"
+
+    def __init__(self, rack: Rack) -> None:
+        super().__init__()
+        self._rack = rack
+        self._numbers = count()
+        self._open: dict[Caller, _Scan] = {}
+        self._latest: _Scan | None = None
+
+    @stream(quiet=True, passive=True)
+    @asynccontextmanager
+    async def stashing(self, names: list[str]) -> AsyncGenerator[AsyncIterable[None]]:
+        """Keeps these settings. Asking for the stream's one item puts all of them back."""
+
+        async def restoring() -> AsyncGenerator[None]:
+            yield await stashed.restore()
+
+        async with stashing(map(self._setting, names)) as stashed:
+            yield restoring()
+
+    @stream(quiet=True)
+    @asynccontextmanager
+    async def scanning(self, plan: Any) -> AsyncGenerator[AsyncIterable[NoReturn]]:
+        """Checks a whole plan against the limits, and keeps it open for the commands below."""
+        checked, job = msgspec.convert(plan, Plan), caller.get()
+        settings = [self._setting(axis.name) for axis in checked.axes]
+        for setting, axis in zip(settings, checked.axes, strict=True):
+            try:
+                for value in (min(axis.values), max(axis.values)):
+                    setting.check(Quantity(value, axis.unit))
+            except StrettoError as error:
+                error.args = (f"{error}, so the scan did not begin",)
+                raise self.gate.refusal(setting.device, setting.name, error) from None
+        with ExitStack() as stack:
+            if self._may_use_frames(checked):
+                stack.enter_context(tuning_held(self._rack))
+            async with stashing(settings) as stashed:
+                scan = _Scan(self._rack, next(self._numbers), checked, stashed)
+                self._latest = self._open[job] = scan
+                self.events.emit("scan", self.name, scan=scan.number, plan=plain(checked))
+                try:
+                    with self.events.listening(scan.notice):
+                        yield nothing()
+                finally:
+                    del self._open[job]
+                    scan.outcome = scan.outcome.replace("unfinished", "interrupted")
+                    self.events.emit("scan end", self.name, scan=scan.number, outcome=scan.outcome)
+
+    @command(quiet=True, timeout=math.inf)
+    async def take(self, place: list[float] | None = None) -> list[Point]:
+        """Takes and stores one point, or else all that were planned."""
+        scan, first = self._scan(), len(self._scan().points)
+        for at in [place] if place else scan.plan.places():
+            await scan.move(at)
+            scan.store(at, await scan.measure())
+        return scan.points[first:]
+
+    @command(quiet=True, timeout=math.inf)
+    async def visit(self, place: list[float]) -> list[Any]:
+        """Moves and reads, for a point to which the caller will add values of its own."""
+        await self._scan().move(place)
+        return await self._scan().measure()
+
+    @command(quiet=True, passive=True)
+    async def store(
+        self, place: list[float], values: list[Any], units: dict[str, str | None]
+    ) -> Point | None:
+        """Stores the point that was visited last, unless a pause has spoiled it."""
+        scan = self._scan()
+        if scan.pauses:
+            return None
+        news = {"units": units} if units != scan.readings else {}
+        scan.readings = units
+        return scan.store(place, plain(values), **news)
+
+    @command(quiet=True, timeout=math.inf)
+    async def finish(self, place: list[float] | None = None, outcome: str = "completed") -> None:
+        """Ends at a place, or else with everything back where it was."""
+        scan = self._scan()
+        scan.outcome = outcome
+        if place:
+            await scan.move(place)
+            scan.stashed.keep()
+        else:
+            await scan.stashed.restore()
+
+    @command(quiet=True, passive=True)
+    async def latest(self) -> tuple[dict[str, Any], list[Point], str]:
+        """The plan, the points so far and the outcome of the scan that began last."""
+        if not (scan := self._latest):
+            raise StateError("there has been no scan yet")
+        return plain(scan.plan) | {"readings": scan.readings}, scan.points.copy(), scan.outcome
+
+    def _scan(self) -> _Scan:
+        if scan := self._open.get(caller.get()):
+            return scan
+        raise StateError("this job has no scan under way")
+
+    def _setting(self, name: str) -> Setting:
+        if isinstance(setting := self._rack.parameter(name), Setting):
+            return setting
+        raise StrettoError(f"{name} is a reading, and cannot be set")
+
+    def _may_use_frames(self, plan: Plan) -> bool:
+        readings: list[Reading[Any]] = [self._rack.parameter(name) for name in plan.parameters]
+        functions = len(plan.readings) > len(readings)
+        return functions or any(reading.device.family in _SEEING for reading in readings)
+
+
+def _stored(value: Any) -> Any:
+    return value.magnitude if type(value) is Quantity else plain(value)
+
+
+def mean(values: Sequence[Any]) -> Any:
+    """The mean of numbers or arrays. Of anything else, such as a state, the last."""
+    if any(isinstance(value, str | dict) for value in values):
+        return values[-1]
+    return np.mean(np.array(values, float), axis=0).tolist()
