@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..control.feedback import Reactions
+from ..control.protocols import Conductor
+from ..control.safety.locks import Locks
+from ..control.scans.device import Scans
 from ..devices import Device
 from .frames import Frames
 
@@ -12,6 +15,9 @@ if TYPE_CHECKING:
 
 BUILT_IN: dict[str, Callable[["Session"], Device | None]] = {
     "journal": lambda s: s.journal,
+    "protocol": lambda s: Conductor(s.rack, s.job),
     "frames": lambda s: Frames(s.rings) if s.rings else None,
+    "locks": lambda s: Locks(s.rack),
+    "scans": lambda s: Scans(s.rack),
     "reactions": lambda s: Reactions(s.rack, s.rings, lambda: s.run and s.run.path),
 }
