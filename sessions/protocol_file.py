@@ -10,7 +10,7 @@ from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 
-from ..control.protocols import MissingAwait
+from ..control.protocols import MissingAwait, depends_on
 from ..devices import StrettoError
 
 MAX_BYTES = 10 << 20
@@ -46,11 +46,16 @@ class ProtocolFile:
             raise StrettoError("".join(traceback.format_exception_only(error)).strip()) from None
         self.module = module = sys.modules["__protocol__"] = ModuleType("__protocol__")
         module.__file__ = str(path)
-        sys.path.insert(0, str(path.resolve().parent))  # as `python FILE` does
+        folder, before = str(path.resolve().parent), set(sys.modules)
+        sys.path.insert(0, folder)  # as `python FILE` does
         try:
             exec(code, vars(module))
         except Exception as error:
             raise StrettoError(self.explain(error)) from None
+        for imported in sys.modules.keys() - before:
+            source = getattr(sys.modules[imported], "__file__", None)
+            if source and source.startswith(folder) and not source.startswith(_NOT_THE_USERS):
+                depends_on(source)
         function = getattr(module, "protocol", None)
         if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
             raise StrettoError(f"{path}: it must define `async def protocol(rig)`")

@@ -1,6 +1,51 @@
-"""Running users' code against a rig: jobs, and the check that every call is awaited."""
+"""Protocols: steps and building blocks, and the jobs, pauses and resumes that run them."""
 
 from .awaits import Awaits, MissingAwait, PendingCall, PendingStream
-from .job import Ending, Job, Outcome
+from .blocks import (
+    ask,
+    dispense,
+    pause_when,
+    ramp,
+    rinse,
+    rinse_after_fault,
+    together,
+    wait_until,
+)
+from .conductor import Conductor, DeadlineError
+from .history import History
+from .inputs import depends_on, refuse_changed_files
+from .job import Ending, Interrupted, Job, Outcome
+from .place import fingerprint
+from .playback import Playback
+from .steps import play, step, track
+from .timetable import Progress
 
-__all__ = ["Awaits", "Ending", "Job", "MissingAwait", "Outcome", "PendingCall", "PendingStream"]
+__all__ = [
+    "Awaits",
+    "Conductor",
+    "DeadlineError",
+    "Ending",
+    "History",
+    "Interrupted",
+    "Job",
+    "MissingAwait",
+    "Outcome",
+    "PendingCall",
+    "PendingStream",
+    "Playback",
+    "Progress",
+    "ask",
+    "depends_on",
+    "dispense",
+    "fingerprint",
+    "pause_when",
+    "play",
+    "ramp",
+    "refuse_changed_files",
+    "rinse",
+    "rinse_after_fault",
+    "step",
+    "together",
+    "track",
+    "wait_until",
+]

@@ -1,4 +1,4 @@
-"""Pumps: stopped, running, dispensing or at fault. The safe state is stopped."""
+"""Pumps: stopped, running, dispensing, paused or at fault. The safe state is stopped."""
 
 import math
 from dataclasses import dataclass
@@ -8,12 +8,16 @@ import trio
 from ..core.device import command
 from ..core.errors import DeviceError, LimitError, StateError
 from ..core.events import Event
+from ..core.gate import Rules
 from ..core.parameters import Reading, Setting
 from ..core.units import Amount, Quantity, magnitude
 from .halting import halt_or_fail
 from .output import Output
 
 _HAIR = 1e-6  # uL, so that rounding never leaves a volume too small for the clock to wait for
+_GOING_ON = Rules(["paused"], undo="stop")
+_FOLLOWED = ("change", "reading", "resume", "command", "trip", "safe")
+_POLL = 0.005  # s
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,8 @@ class Pump(Output):
     """A pump that never delivers more than its budget, by default its syringe's capacity."""
 
     family = "pump"
-    states = ("stopped", "running", "dispensing")
+    states = ("stopped", "running", "dispensing", "paused")
+    resting = (*Output.resting, "paused")
     safe_order = 1
     rate: Setting
 
@@ -45,13 +50,40 @@ class Pump(Output):
         self._moving = False
         self._dose: Dose | None = None
         self._changed = trio.Event()
+        self._held = False  # by a pause, and no stop has come since
+        self._pausing: Dose | None = None  # the dose that a pause has cut into
+        self._braked = trio.Event()
+        self._starting = 0  # those under way
+        self._told = (0.0, 0.0)
+
+    @property
+    def pumped(self) -> float:
+        """The µL that have gone out so far."""
+        return self._account()
+
+    @property
+    def flow(self) -> float:
+        """In µL/s."""
+        return self._flow
+
+    @property
+    def endless(self) -> bool:
+        """Whether it has been started with no volume, and not stopped."""
+        return self.state.value == "running" or (self._held and not self._pausing)
+
+    @property
+    def time_left(self) -> float | None:
+        """The seconds that the dose under way still needs."""
+        if not (self._dose and self._flow):
+            return None
+        return max(0.0, self._dose.before + self._dose.volume - self._account()) / self._flow
 
     @command(states=["stopped", "running"], undo="stop")
     async def start(self) -> None:
         """Pumps at the set rate until it is stopped."""
         if await self._read_remaining() < _HAIR:
             raise LimitError(self._spent())
-        await self._switch_on(self.rate, lambda: self._begin("running"))
+        await self._set_going("running")
 
     @command(stops=True)
     async def stop(self) -> None:
@@ -67,15 +99,50 @@ class Pump(Output):
                 f"{volume} must be above 0 and within the {left:g} µL left of the budget"
             )
         mine = self._plan(dose)
-        try:
-            await self._switch_on(self.rate, lambda: self._begin("dispensing", mine))
-            await self._see_through(mine)
-        finally:
-            if self._dose is mine:
-                await self._halt()
+        before, end = mine.before, mine.before + mine.volume
+        while True:
+            rest = None
+            try:
+                await self._set_going("dispensing", mine)
+                await self._see_through(mine)
+                if self._pausing is mine:
+                    rest = await self._rest_of(end)
+            finally:
+                if self._pausing is mine:
+                    self._pausing, self._held = None, False
+                    if self.state.value == "paused" and not rest:
+                        self.enter("stopped")
+                if self._dose is mine:
+                    await self._halt()
+            if rest is None:
+                break
+            mine = rest
         if self.fault:
             raise DeviceError(self.fault)
-        return Quantity(self._account() - mine.before, "uL")
+        return Quantity(self._account() - before, "uL")
+
+    async def pause(self) -> None:
+        """Stops the flow. A dose goes on when the rig's pause ends, unless a stop comes first."""
+        while self._starting:  # noqa: ASYNC110 (a start that is cut into would fail)
+            await trio.sleep(_POLL)
+        if self.state.value in ("running", "dispensing"):
+            self._held, self._pausing, self._braked = True, self._dose, trio.Event()
+            await self._halt()
+            if self._held:
+                self.enter("paused")
+            self._braked.set()
+
+    async def go_on(self) -> None:
+        """Starts again after a pause, if it was running without end. Guards have their say."""
+        if self.state.value == "paused" and self.endless:
+            await self.gate.admit("command", self, "start", _GOING_ON, {"arguments": {}})
+            self._held = False
+            await self._set_going("running")
+
+    def carry_over(self, volume: float) -> None:
+        """Charges the budget with the µL that went out before a run was resumed."""
+        self._volume += max(0.0, volume)
+        self._move(self._moving)
 
     async def make_safe(self) -> None:
         await self._switch(False)
@@ -84,7 +151,7 @@ class Pump(Output):
         self.enter("stopped")
 
     async def run(self) -> None:
-        with self.events.listening(self._follow_rate):
+        with self.events.listening(self._follow, *_FOLLOWED):
             while True:
                 if await self._short_of(self._allowance()):
                     continue
@@ -94,6 +161,30 @@ class Pump(Output):
                     if not planned:
                         self.fail(f"stopped, because {self._spent()}")
                 await self._changed.wait()
+
+    async def _set_going(self, state: str, dose: Dose | None = None) -> None:
+        self._starting += 1
+        try:
+            await self._switch_on(self.rate, lambda: self._begin(state, dose))
+        finally:
+            self._starting -= 1
+
+    async def _rest_of(self, end: float) -> Dose | None:
+        """Waits out a pause. What is left of the dose then passes the gate as a new one would."""
+        await self._braked.wait()
+        while self.state.value == "paused" and self.gate.stopwatch.paused:
+            await self._changed.wait()
+        if self.state.value != "paused":
+            return None
+        try:
+            rest = self._plan(end - self._account())
+        except LimitError:  # too little for the instrument to measure out
+            return None
+        if rest.volume < _HAIR:
+            return None
+        data = {"arguments": {"volume": f"{rest.volume:.9g} uL"}, "after_pause": True}
+        await self.gate.admit("command", self, "dispense", _GOING_ON, data)
+        return rest
 
     def _plan(self, volume: float) -> Dose:
         return Dose(volume, self._account())
@@ -127,15 +218,26 @@ class Pump(Output):
             await self._changed.wait()
         return True
 
-    def _follow_rate(self, event: Event) -> None:
+    def _follow(self, event: Event) -> None:
         if self._moving and event.source == f"{self.name}.rate":
             self._move(True)
+        elif event.kind == "resume" and self._pausing:
+            self._move(self._moving)  # wakes the dose
+        elif self._held:
+            stop = (event.kind, event.source) == ("command", f"{self.name}.stop")
+            if stop or (event.kind == "trip" and self.name in event.data["outputs"]):
+                self._held = False
+            elif (event.kind, event.source) == ("safe", self.name):
+                self.enter("paused")  # an interlock's precaution, which must not shorten the dose
 
     def _move(self, moving: bool) -> None:
         self._account()
         self._moving = moving
         rate = Quantity(self.rate.value, self.rate.unit or "")
         self._flow = abs(magnitude(rate, "uL/s")) if moving else 0.0
+        if self._told != (told := (self._volume, self._flow)):
+            self._told = told
+            self.events.emit("flow", self.name, delivered=self._volume, flow=self._flow)
         self._changed.set()
         self._changed = trio.Event()
 

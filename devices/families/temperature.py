@@ -34,7 +34,8 @@ class TemperatureController(Device):
     ) -> Quantity:
         """Returns the temperature once it has stayed near the setpoint for the time `hold`."""
         tolerance, seconds = difference(within, "K"), magnitude(hold, "s")
-        since = trio.current_time()
+        watch = self.gate.stopwatch
+        since = watch.now()
         deadline = since + magnitude(timeout, "s")
         while not self.fault:
             if self.state.value == "standby":
@@ -43,10 +44,10 @@ class TemperatureController(Device):
             if abs(magnitude(now, "K") - magnitude(target, "K")) > tolerance:
                 since = math.inf
             else:
-                since = min(since, trio.current_time())
-                if trio.current_time() - since >= seconds:
+                since = min(since, watch.now())
+                if watch.now() - since >= seconds:
                     return now
-            if trio.current_time() >= deadline:
+            if watch.now() >= deadline:
                 raise DeviceError(
                     f"not stable within {within} of {target} after {timeout}; it reads {now:.2f}"
                 )
@@ -72,14 +73,16 @@ class TemperatureController(Device):
         with trio.CancelScope() as scope, self.events.listening(give_way):
             low, high = self.setpoint.limits
             start = magnitude(await self.temperature.get(), unit)
-            began, span = trio.current_time(), abs(end - start)
+            watch = self.gate.stopwatch
+            began, span = watch.now(), abs(end - start)
             while self.stops == stops:
-                now = trio.current_time()
+                now = watch.now()
                 left = span - speed * (now - began)
                 step = round(end - math.copysign(left, end - start), 2) if left > 1e-9 else end
                 await self.setpoint.set(Quantity(min(max(step, low), high), unit))
                 if left <= 1e-9:
                     return
-                await trio.sleep_until(now + min(max(_STEP / speed, _SHORTEST_STEP), left / speed))
+                due = now + min(max(_STEP / speed, _SHORTEST_STEP), left / speed)
+                await watch.sleep(max(0, due - watch.now()))
         cause = "another setpoint or ramp" if scope.cancel_called else "a stop"
         raise StateError(f"{cause} ended it before it reached {to}")

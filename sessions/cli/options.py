@@ -8,15 +8,16 @@ from typing import Any, get_type_hints
 from ...devices import StrettoError
 from ..protocol_file import ProtocolFile
 
+_TAKEN = ("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume")
+
 
 def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
     """The arguments after `rig`, with their defaults. For `--help`, it prints and exits."""
     _, *parameters = inspect.signature(file.function).parameters.values()
     parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    if taken := [p.name for p in parameters if p.name in ("rig", "out", "help")]:
-        raise StrettoError(
-            f"{file.path}: rename `{taken[0]}`; --{taken[0]} belongs to `stretto run`"
-        )
+    if taken := [p.name for p in parameters if p.name in _TAKEN]:
+        option = taken[0].replace("_", "-")
+        raise StrettoError(f"{file.path}: rename `{taken[0]}`; --{option} belongs to `stretto run`")
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
     if not options and len(defaults) == len(parameters):
         return defaults
@@ -40,7 +41,7 @@ def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
     given.__dict__["__signature__"] = inspect.Signature(
         [p.replace(kind=p.KEYWORD_ONLY, annotation=hints.get(p.name, p.empty)) for p in parameters]
     )
-    usage = f"Usage: stretto run {file.path} [--rig FILE] [--out RUN] [OPTIONS]"
+    usage = f"Usage: stretto run {file.path} [--rig FILE] [--out RUN] [--dry-run] [OPTIONS]"
     app = App(
         usage=usage,
         version_flags=(),

@@ -1,12 +1,12 @@
 """The protocol's process: runs the user's code against the rig's process, and shows progress."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import trio
 
-from ...control.protocols import Awaits, Ending
+from ...control.protocols import Awaits, Ending, History, Playback, fingerprint, play
 from ...devices import plain, ungrouped
 from ..link import Channel, Client
 from ..protocol_file import ProtocolFile
@@ -31,11 +31,18 @@ class Runner:
     """Runs one protocol. The rig's process decides how the run ended, and is told all it needs."""
 
     def __init__(
-        self, file: ProtocolFile, arguments: dict[str, Any], channel: Channel, progress: Progress
+        self, file: ProtocolFile, options: Sequence[str], channel: Channel, progress: Progress
     ) -> None:
         self._file = file
-        self._arguments = arguments
-        self._channel = channel
+        resumed = options[1] if options and options[0] == "--resume" else None
+        self._options = options[2:] if resumed else options
+        self._arguments = parse_options(file, self._options)
+        self._history, self._preface = History(), ""
+        if resumed:
+            from ..resume import Resumption
+
+            earlier = Resumption(Path(resumed))
+            self._history, self._preface = earlier.check(file, self._arguments), earlier.preface()
         self._progress = progress
         self._client = Client(channel, self._halt, self._progress.warn)
         self._scope = trio.CancelScope()
@@ -46,23 +53,34 @@ class Runner:
         relay_signals(lifeline)
         on_signals(self._interrupt)
         file = self._file
-        about = {"name": str(file.path), "source": file.source, "names": file.device_names()}
+        about = {
+            "name": str(file.path),
+            "source": file.source,
+            "names": file.device_names(),
+            "arguments": plain(self._arguments),
+            "options": self._options,
+            "fingerprint": fingerprint(self._arguments),
+            "folder": str(Path.cwd()),
+            "simulated": simulated,
+        }
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._listen)
             with self._scope:
-                arguments = plain(self._arguments)
-                descriptions = await self._client.begin({**about, "arguments": arguments})
+                descriptions = await self._client.begin(about)
                 if simulated:
                     say("Using the simulated rig: no real instrument is touched.")
                 awaits = Awaits(self._missed)
                 nursery.start_soon(self._progress.follow, self._client.status)
-                self._client.stop(await self._play(Rig(descriptions, self._client, awaits), awaits))
+                link = Playback(self._client, descriptions, self._history)
+                self._client.stop(await self._play(Rig(descriptions, link, awaits), link, awaits))
             ignore_signals()
-            self._channel.send("leave")
+            self._client.leave()
             nursery.cancel_scope.cancel()
 
-    async def _play(self, rig: Rig, awaits: Awaits) -> Ending:
+    async def _play(self, rig: Rig, link: Playback, awaits: Awaits) -> Ending:
         try:
+            if self._preface and not await link.confirm_and_restore(self._preface):
+                return Ending("failed", "Not resumed, as the answer was no.")
             with awaits.watching(), awaits.watching_coroutines(), ungrouped():
                 await self._users_code(rig)
         except trio.Cancelled:
@@ -80,14 +98,14 @@ class Runner:
 
     @trio.lowlevel.disable_ki_protection
     async def _users_code(self, rig: Rig) -> None:
-        await self._file.function(rig, **self._arguments)
+        await play(rig, self._file.function, self._arguments, self._history)
 
     @trio.lowlevel.enable_ki_protection
     async def _listen(self) -> None:
-        await self._channel.listen(self._client.handle)
+        await self._client.listen()
 
     def _halt(self, ending: Ending) -> None:
-        self._channel.send("winding up")
+        self._client.winding_up()
         self._scope.relative_deadline = FAULT_GRACE if ending.outcome == "failed" else 0
 
     def _missed(self, error: Exception) -> None:
@@ -98,7 +116,7 @@ class Runner:
         # that blocks, as in `time.sleep`.
         first, self._signalled = not self._signalled, True
         if first and not trio.lowlevel.currently_ki_protected():
-            self._channel.send("winding up")
+            self._client.winding_up()
             raise Signalled(number)
 
 
@@ -106,9 +124,8 @@ def main(folder: str, lifeline: str, parent: str, simulated: str, path: str, *op
     die_with_parent(int(parent))
     with (progress := Progress()).showing():
         file = ProtocolFile(Path(path))
-        arguments = parse_options(file, options)
         with Channel(socket_address(folder)) as channel:
-            trio.run(Runner(file, arguments, channel, progress).run, int(lifeline), bool(simulated))
+            trio.run(Runner(file, options, channel, progress).run, int(lifeline), bool(simulated))
 
 
 if __name__ == "__main__":

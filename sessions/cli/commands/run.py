@@ -1,7 +1,7 @@
 """`stretto run` and its options."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from cyclopts import Parameter
 
@@ -12,8 +12,12 @@ def run(
     *options: Annotated[str, Parameter(allow_leading_hyphen=True)],
     rig: Path | None = None,
     out: Path | None = None,
+    resume: Path | None = None,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    landing_rate: str | None = None,
+    assume: Annotated[list[str] | None, Parameter(negative=())] = None,
 ) -> int:
-    """Run a protocol, and make the rig safe however it ends.
+    """Run a protocol, and make the rig safe however it ends. Ctrl-Z pauses and continues it.
 
     Parameters
     ----------
@@ -25,12 +29,44 @@ def run(
         The rig file. By default, the simulated rig.
     out
         The folder for the run, which must be new. By default, one under runs/.
+    resume
+        A run that did not complete. It goes on from its last finished step, once you confirm.
+    dry_run
+        Play the protocol against twins of the rig's devices, on a virtual clock, and report.
+    landing_rate
+        For a dry run: the rate of landings to assume, such as "5/s".
+    assume
+        For a dry run: a reading to assume, such as "door.closed=1". It can be repeated.
     """
-    if protocol is None or str(protocol) in ("--help", "-h"):
+    if str(protocol) in ("--help", "-h") or not (protocol or resume):
         from . import app
 
         app.help_print(["run"])
         return int(protocol is None)
+    if resume and (out or dry_run):
+        _refuse("--resume goes on in the same run, so it takes neither --out nor --dry-run")
+    if (landing_rate or assume) and not dry_run:
+        _refuse("--landing-rate and --assume are for a --dry-run")
+    if protocol and dry_run:
+        from ... import dry
+
+        return dry.dry_run(protocol, options, rig, landing_rate, assume or ())
     from ..launch import launch
 
-    return launch(protocol, options, rig, out)
+    if protocol and not resume:
+        return launch(protocol, options, rig, out)
+    from ...resume import Resumption
+
+    assert resume
+    if str(protocol).startswith("-"):  # the first of the protocol's options
+        protocol, options = None, (str(protocol), *options)
+    earlier = Resumption(resume)
+    earlier.enter(protocol, rig)
+    options = ("--resume", str(earlier.run.path), *(options or earlier.options))
+    return launch(earlier.protocol, options, earlier.rig, earlier.run.path, resume=True)
+
+
+def _refuse(message: str) -> NoReturn:
+    from ....devices import StrettoError
+
+    raise StrettoError(message)

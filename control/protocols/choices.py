@@ -1,0 +1,57 @@
+"""Questions to the operator that take only certain answers."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from ...devices import Quantity, StrettoError, magnitude
+from .history import Given
+
+Ask = Callable[[str], Awaitable[str]]
+_TRIES = 10
+
+
+async def choose(
+    ask: Ask,
+    question: str,
+    choices: Sequence[str],
+    default: str | None = None,
+    volume: bool = False,
+) -> str:
+    """Asks until the answer is one of the choices, in any case, or else a volume if one will do."""
+    question = f"{question} [{'/'.join(choices)}{', or a volume' * volume}]"
+    known = {choice.casefold(): choice for choice in choices}
+    if default is not None:
+        known[""] = default
+    answer = ""
+    for attempt in range(_TRIES):
+        again = f"{answer!r:.40} is none of the choices. " * bool(attempt)
+        if (answer := (await ask(again + question)).strip()).casefold() in known:
+            return known[answer.casefold()]
+        with suppress(StrettoError):
+            if volume and magnitude(answer, "uL") > 0:
+                return answer
+    raise StrettoError(f"{_TRIES} answers in a row did not fit: {question}")
+
+
+async def decide(ask: Ask, dose: Given, instead: object = None) -> str | float:
+    """What is to become of a dose that comes again: "skip", "again", or the µL to give."""
+    gone = Quantity(dose.gone, "uL")
+    step = dose.place.rpartition("/")[2].partition("#")[0]
+    what = "start()" if dose.volume is None else f"dispense({Quantity(dose.volume, 'uL')})"
+    account = f"{dose.pump}.{what}, {f'in the step {step}' if step else 'outside any step'}, "
+    if dose.exact:
+        account += f"had delivered {gone:.4g}."
+    else:
+        most = "more" if dose.volume is None else "all"
+        account += f"had delivered {gone:.4g} or {most}: the rig died while it ran."
+    if instead:
+        question = f"{account} Now the protocol wants {instead}, which may be the same dose."
+        return await choose(ask, question, ("skip", "again"))
+    if dose.volume is None:
+        return await choose(ask, f"{account} Start it again?", ("skip", "again"))
+    rest = dose.volume - dose.gone
+    choices = ("skip", "again", "rest")[: 2 + (dose.exact and rest > dose.volume * 1e-3)]
+    answer = await choose(ask, f"{account} What is to be given?", choices, volume=True)
+    if answer in choices:
+        return rest if answer == "rest" else answer
+    return magnitude(answer, "uL")

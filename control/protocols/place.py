@@ -1,0 +1,96 @@
+"""Where in a protocol a task is, and what has happened there since the last step ended."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import trio
+
+from ...devices import StrettoError
+from .history import History
+from .values import class_name, find_class, freeze
+
+KEPT = 10_000
+"""Calls outside steps, from one step's end to the next, that a resume can go past."""
+
+
+@dataclass(eq=False)
+class Place:
+    """The whole protocol, a step, or the block of a stream."""
+
+    rig: Any
+    history: History
+    parent: "Place | None" = None
+    path: str = ""
+    """Names the step that it is, or is in, in the same way at each attempt."""
+    task: trio.lowlevel.Task | None = None
+    visits: Counter[str] = field(default_factory=Counter[str])
+    outcomes: list[dict[str, Any]] = field(default_factory=list[dict[str, Any]])
+    whole: bool = True
+    doomed: trio.CancelScope | None = None
+    """Of a stream that is being played again, and had ended its block with an error."""
+
+    def block(self, doomed: trio.CancelScope | None = None) -> "Place":
+        return Place(self.rig, self.history, self, self.path, self.task, self.visits, doomed=doomed)
+
+    def lineage(self) -> Iterator["Place"]:
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    def keep(self, outcome: dict[str, Any], vital: bool = True) -> None:
+        """A reading that is not kept is simply taken again."""
+        if len(self.outcomes) < KEPT * (1 + vital):
+            self.outcomes.append(outcome)
+        elif vital:
+            self.whole = False
+
+    def hand_over(self) -> dict[str, Any]:
+        """All that has led up to here, for the record of a step that ends."""
+        calls: list[dict[str, Any]] = []
+        for place in reversed(places := list(self.lineage())):
+            for outcome in place.outcomes:
+                try:
+                    calls.append({key: _STORE.get(key, freeze)(x) for key, x in outcome.items()})
+                except StrettoError:
+                    place.whole = False
+            place.outcomes = []
+        return {"calls": calls, "whole": all(place.whole for place in places)}
+
+    async def fail_again(self, outcome: dict[str, Any]) -> NoReturn:
+        """Raises the error of the first time, or waits for the same cancellation."""
+        name, message = outcome.get("error", ("", ""))
+        if name:
+            kind = find_class(name)
+            kind = kind if kind and issubclass(kind, Exception) else StrettoError
+            raise kind.__new__(kind, message)  # its own constructor may take other arguments
+        if scope := next((place.doomed for place in self.lineage() if place.doomed), None):
+            scope.cancel()
+        await trio.sleep_forever()
+
+
+present = ContextVar[Place | None]("place", default=None)
+
+
+def failure(error: BaseException) -> dict[str, Any]:
+    """How an error is kept. With no "error" and no "result", an outcome is a cancellation."""
+    return {"error": [class_name(type(error)), str(error)]} if isinstance(error, Exception) else {}
+
+
+def fingerprint(value: Any) -> str:
+    """The same text at each attempt. A device goes by its name, other objects by their type."""
+
+    def label(other: Any) -> str:
+        return (
+            vars(other)["_path"]
+            if "_path" in getattr(other, "__dict__", ())
+            else type(other).__name__
+        )
+
+    return json.dumps(freeze(value, label))
+
+
+_STORE = {"key": fingerprint}
