@@ -47,6 +47,8 @@ class Ring:
             )
         self.disturbance = ""
         """While this is not empty, it is stamped on each frame that has none of its own."""
+        self.lost = 0
+        """How many frames the camera has numbered but not delivered."""
         try:
             self._segment = Segment(slots * frame_bytes)
         except OSError as error:
@@ -101,6 +103,7 @@ class Ring:
         jump = None
         if expected is not None and number > expected:
             jump = Gap(expected, number - 1, "camera")
+            self.lost += number - expected
         with ledger.lock:
             if ledger.returned:
                 ledger.settle()

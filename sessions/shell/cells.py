@@ -1,0 +1,243 @@
+"""A cell: what was entered at one prompt, compiled so that it needs no `await`.
+
+Each call, `with` and `for` is a numbered site, whose value passes through `Sites`. What the values
+turned out to need is kept, and later tells where a saved protocol must have its keywords.
+"""
+
+import ast
+import copy
+import linecache
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+import greenback
+import trio
+
+from .awaiting import Need, awaited, entered, iterated, later, need_of, opened
+from .jobs import BackgroundJob
+from .names import is_ours, preload, resolve
+
+HOOK = "__shell__"
+FILE = "<line "
+"""How the name of a cell's file starts."""
+_SITES = ast.Call | ast.withitem | ast.For | ast.comprehension | ast.Expr | ast.Assign
+
+
+def site_of(node: ast.AST) -> int:
+    return vars(node)["site"]
+
+
+class Sites:
+    """Gives each value what it needs, and remembers that."""
+
+    later = staticmethod(later)
+
+    def __init__(self, hold: Callable[[Any, str], object]) -> None:
+        self.needs: list[Need] = []
+        """All that each site has needed. Nothing at all, if it never ran."""
+        self._plain: list[type | None] = []
+        self._hold = hold
+
+    def mark(self, node: ast.AST) -> None:
+        vars(node)["site"] = len(self.needs)
+        self.needs.append(Need(0))
+        self._plain.append(None)
+
+    def call(self, site: int, value: Any) -> Any:
+        if value.__class__ is self._plain[site]:  # all that a loop over numbers pays
+            return value
+        if Need.AWAIT not in self._note(site, value):
+            self._plain[site] = value.__class__
+        return awaited(value)
+
+    async def explicit(self, site: int, value: Any) -> Any:
+        """For a call with an `await`, which a plain `def` that waits inside does not need."""
+        return await value if self._note(site, value) & (Need.AWAIT | Need.HOLD) else value
+
+    def sleeper(self, function: Any) -> Any:
+        """`time.sleep` need not block: other tasks can go on, and a job can be cancelled."""
+        return _sleep if function is time.sleep and _can_wait() else function
+
+    def statement(self, site: int, value: Any, source: str, kept: bool) -> Any:
+        """A block that nobody is going to enter is held open in the background."""
+        need = need_of(value.__class__)
+        if Need.HOLD in need or (Need.ENTER in need and not kept):
+            self.needs[site] = Need.HOLD
+            return self._hold(value, source)
+        return value
+
+    def entered(self, site: int, value: Any) -> Any:
+        self._note(site, value)
+        return entered(value)
+
+    def opened(self, site: int, value: Any) -> Any:
+        self._note(site, value)
+        return opened(value)
+
+    def iterated(self, site: int, value: Any) -> Any:
+        self._note(site, value)
+        return iterated(value)
+
+    def _note(self, site: int, value: object) -> Need:
+        self.needs[site] |= (need := need_of(value.__class__))
+        return need
+
+
+def _can_wait() -> bool:
+    return trio.lowlevel.in_trio_task() and greenback.has_portal()
+
+
+def _sleep(seconds: float) -> None:
+    awaited(later(trio.sleep, seconds))
+
+
+@dataclass
+class Cell:
+    source: str
+    statements: list[ast.stmt]
+    codes: list[CodeType]
+    """One for each statement. The last gives a value, if it is an expression."""
+    done: int = 0
+    """How many statements have run to their end."""
+    failed: bool = False
+    shown: bool = False
+    """It gave a value, which became `_`."""
+    jobs: list[tuple[int, BackgroundJob]] = field(default_factory=list[tuple[int, BackgroundJob]])
+    """The background jobs that it started, each with the index of its statement."""
+    ended_jobs: list[int] = field(default_factory=list[int])
+    """The background jobs that had ended by themselves since the cell before."""
+
+
+def compile_cell(source: str, number: int, namespace: dict[str, Any], sites: Sites) -> Cell:
+    """Raises SyntaxError before any of it has run."""
+    if asked := re.fullmatch(r"\?+([\w.]*)|([\w.]+)\?+", source.strip()):
+        source = f"help({asked[1] or asked[2] or ''})"
+    file = f"{FILE}{number}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    tree = ast.parse(source, file)
+    preload((node.id for node in ast.walk(tree) if isinstance(node, ast.Name)), namespace)
+    for node in ast.walk(tree):
+        if isinstance(node, _SITES):
+            sites.mark(node)
+        if isinstance(node, ast.Call):
+            _defer(node, namespace)
+    codes: list[CodeType] = []
+    for statement in tree.body:
+        done = _Rewriter(namespace).visit(copy.deepcopy(statement))
+        shown = statement is tree.body[-1] and isinstance(done, ast.Expr)
+        whole = ast.Expression(done.value) if shown else ast.Module([done], [])
+        ast.fix_missing_locations(whole)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        codes.append(compile(whole, file, "eval" if shown else "exec", flags, dont_inherit=True))
+    return Cell(source, tree.body, codes)
+
+
+def calls(node: ast.expr, name: str, namespace: dict[str, Any]) -> bool:
+    """Whether this is a call of our function of that name, and not of one of the user's."""
+    function = resolve(node.func, namespace) if isinstance(node, ast.Call) else None
+    return is_ours(function) and getattr(function, "__name__", "") == name
+
+
+def is_step(function: ast.FunctionDef, namespace: dict[str, Any]) -> bool:
+    marks = (d if isinstance(d, ast.Call) else ast.Call(d, [], []) for d in function.decorator_list)
+    return any(calls(mark, "step", namespace) for mark in marks)
+
+
+def is_deferred(call: ast.Call) -> bool:
+    """Whether something else is going to wait for this call."""
+    return "deferred" in vars(call)
+
+
+def _defer(call: ast.Call, namespace: dict[str, Any]) -> None:
+    if calls(call, "background", namespace) and call.args:
+        vars(call)["title"] = ast.unparse(inner := call.args[0])
+        if isinstance(inner, ast.Call) and len(call.args) == 1:
+            call.args, call.keywords = [inner.func, *inner.args], inner.keywords + call.keywords
+    elif calls(call, "together", namespace):
+        pending = list(call.args)
+        while pending:
+            match pending.pop():
+                case ast.Call() as inner:
+                    vars(inner)["deferred"] = True
+                case ast.Starred(value=part) | ast.ListComp(elt=part) | ast.GeneratorExp(elt=part):
+                    pending.append(part)
+                case ast.List(elts=parts) | ast.Tuple(elts=parts):
+                    pending += parts
+                case _:
+                    pass
+
+
+def _hook(name: str) -> ast.expr:
+    return ast.Attribute(ast.Name(HOOK, ast.Load()), name, ast.Load())
+
+
+def _through(name: str, site: ast.AST, value: ast.expr, *more: str | bool) -> ast.expr:
+    args = [ast.Constant(site_of(site)), value, *map(ast.Constant, more)]
+    return ast.copy_location(ast.Call(_hook(name), args, []), value)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        sleeps = ast.unparse(node.func).rpartition(".")[2] == "sleep"
+        self.generic_visit(node)
+        if sleeps:
+            node.func = ast.Call(_hook("sleeper"), [node.func], [])
+        if is_deferred(node):
+            node.func, node.args = _hook("later"), [node.func, *node.args]
+            return node
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "start_soon":
+            node.args.insert(0, _hook("later"))
+        if title := vars(node).get("title"):
+            node.keywords.append(ast.keyword("_title", ast.Constant(title)))
+        return _through("call", node, node)
+
+    def visit_Await(self, node: ast.Await) -> ast.expr:
+        self.generic_visit(node)
+        match node.value:
+            case ast.Call(func=ast.Attribute() as hook):  # any call has become the hook's
+                hook.attr = "explicit"
+            case _:
+                pass
+        return node
+
+    def visit_Expr(self, node: ast.Expr | ast.Assign) -> ast.stmt:
+        source = ast.unparse(node.value) if isinstance(node.value, ast.Call) else ""
+        self.generic_visit(node)
+        if source:
+            kept = isinstance(node, ast.Assign)
+            node.value = _through("statement", node, node.value, source, kept)
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        return self.visit_Expr(node)
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = _through("entered", item, item.context_expr)
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        self.generic_visit(node)
+        name = "__items__"
+        item = ast.withitem(_through("opened", node, node.iter), ast.Name(name, ast.Store()))
+        node.iter = ast.Name(name, ast.Load())
+        return ast.copy_location(ast.With([item], [node]), node)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        if not node.is_async:
+            node.iter = _through("iterated", node, node.iter)
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        step = is_step(node, self._namespace)
+        self.generic_visit(node)
+        return ast.AsyncFunctionDef(**vars(node)) if step else node

@@ -1,0 +1,148 @@
+"""Runs each cell as a job of its own, in the main thread, where a signal can interrupt it."""
+
+import inspect
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+import trio
+
+from ...control.protocols import Ending, Interrupted
+from ...devices import StrettoError, ungrouped
+from ..private import PrivateRig
+from ..proxy import Rig
+from ..system import ignore_signals, on_signals
+from .awaiting import awaited, awaiting_anywhere
+from .cells import HOOK, Cell, Sites, compile_cell
+from .commands import Commands
+from .console import Console
+from .interrupts import Interrupts
+from .jobs import BackgroundJob
+from .lookout import Lookout, last_values
+from .loops import Loops, ThreadsAwaits
+from .news import describe
+from .system import interrupt_main_thread
+from .tables import display, is_tabled
+from .threaded import ThreadedJobs
+
+
+class Interpreter:
+    def __init__(self, process: PrivateRig, console: Console) -> None:
+        self._process, self._console = process, console
+        self._loops, self._awaits = Loops(process), ThreadsAwaits(lambda _: None)
+        self._cells: list[Cell] = []
+        self._sites = Sites(self._hold)
+        self._module = ModuleType("__shell__")  # so that dataclasses and pickle find their way back
+        self._names = vars(self._module)
+        self._count = self._status = 0
+        self._leaving = False
+
+    def run(self) -> int:
+        """Returns the exit status."""
+        sys.modules[self._module.__name__] = self._module
+        with suppress(StrettoError), ungrouped():  # the rig has ended, and its report says why
+            trio.run(self._serve)
+        return self._status
+
+    @awaiting_anywhere
+    async def _serve(self) -> None:
+        console, self._interrupts = self._console, Interrupts()
+        self._process.relay_signals()
+        on_signals(lambda _: self._leave())
+        signal.signal(signal.SIGINT, self._on_ctrl_c)
+        async with self._loops.connected(on_end=lambda _: self._leave()) as client:
+            self._rig = rig = Rig(client.descriptions, self._loops, self._awaits)
+            self._jobs = jobs = ThreadedJobs(rig, self._loops, console)
+            self._commands = Commands(rig, jobs, self._as_protocol).by_name()
+            self._names |= {"rig": rig, HOOK: self._sites, **self._commands}
+            sys.path.append(str(Path.cwd()))  # last, so that a `random.py` here hides nothing
+            console.attach(self._names)
+            self._loops.start(Lookout(rig, self._loops, console, jobs).run, lambda: None)
+            while not self._leaving:
+                source = await trio.to_thread.run_sync(console.read)
+                if source is None or self._leaving:
+                    break
+                console.working(True)
+                if source.strip():
+                    await self._take(source)
+                console.working(False)
+            if not (console.interactive or self._leaving):
+                with self._interrupts.command():
+                    await jobs.finish()
+            self._leaving = True
+            ignore_signals()
+            jobs.dismiss()
+
+    def _on_ctrl_c(self, number: int, frame: FrameType | None) -> None:
+        self._console.discard()
+        if not (self._console.interactive or self._leaving):  # the lines to come count on this one
+            self._status, self._leaving = 128 + number, True
+            self._console.end()
+        self._interrupts.interrupt(frame)
+
+    def _leave(self) -> None:
+        if not self._leaving:
+            self._leaving = True
+            self._console.end()
+            interrupt_main_thread()
+
+    async def _take(self, source: str) -> None:
+        self._count += 1
+        outcome, message, line = "completed", "", {"line": self._count}
+        await self._rig.journal.note("typed", line | {"text": source})
+        try:
+            cell = compile_cell(source, self._count, self._names, self._sites)
+            cell.ended_jobs = self._jobs.newly_done()
+            self._cells.append(cell)
+            with self._interrupts.command() as scope, ungrouped():
+                async with self._rig.job(f"line {self._count}", foreground=True):
+                    self._awaits.missed = None
+                    with self._awaits.watching():
+                        await self._play(cell)
+            if scope.cancelled_caught:
+                raise KeyboardInterrupt
+        except SystemExit as exit:
+            self._leaving = True
+            self._status = exit.code if isinstance(exit.code, int) else int(bool(exit.code))
+        except BaseException as error:
+            outcome, message = "failed", describe(error)
+            if isinstance(error, KeyboardInterrupt | Interrupted) or self._interrupts.pressed:
+                outcome, message = Ending.by(KeyboardInterrupt())
+            elif not self._console.interactive:
+                self._status = 1
+            self._console.tell(message, "error" if outcome == "failed" else "warning")
+        await self._rig.journal.note("typed end", line | {"outcome": outcome, "message": message})
+
+    async def _play(self, cell: Cell) -> None:
+        value = None
+        for index, code in enumerate(cell.codes):
+            before = len(self._jobs.all)
+            try:
+                value = eval(code, self._names)
+                if code.co_flags & inspect.CO_COROUTINE:
+                    value = await value
+            except BaseException:
+                cell.failed = True
+                raise
+            finally:
+                cell.jobs += [(index, job) for job in self._jobs.all[before:]]
+            cell.done += 1
+        if any(value is self._commands[name] for name in ("help", "jobs", "exit")):
+            command: Callable[[], None] | Any = value
+            command()
+        elif value is not None:
+            self._names["_"], cell.shown = value, True
+            if not (isinstance(value, BackgroundJob) and any(value is job for _, job in cell.jobs)):
+                await display(value, await last_values(self._loops) if is_tabled(value) else {})
+
+    def _hold(self, block: Any, source: str) -> BackgroundJob:
+        return awaited(self._jobs.background(block, _title=source))
+
+    def _as_protocol(self) -> str:
+        from .saving import as_protocol
+
+        return as_protocol(self._cells, self._sites.needs, self._names)

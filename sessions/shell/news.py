@@ -1,0 +1,73 @@
+"""Words for the rig's events, and for errors."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import Any, cast
+
+from ...devices import Event, StrettoError
+from .cells import FILE
+
+KINDS = ["warning", "unsafe", "manual", "pause", "resume", "step", "measurement", "spoiled"]
+KINDS += ["stopped"]
+"""A trip or a fault comes as a warning."""
+_EXPECTED = ("start", "starting", "paused")
+_ROOT = Path(__file__).parents[2]
+_LIBRARIES = (
+    *(
+        f"{_ROOT / part}/"
+        for part in ("devices", "acquisition", "processing", "control", "sessions")
+    ),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
+    "<string",
+)
+
+
+def is_users(file: str) -> bool:
+    return not file.startswith(_LIBRARIES)
+
+
+def tell_of(event: Event) -> tuple[str, str] | None:
+    """A line, and its tone."""
+    data = event.data
+    match event.kind:
+        case "warning" | "manual":
+            return f"{event.source}: {data.get('message')}", "warning"
+        case "unsafe":
+            return f"DANGER: {event.source} could not be made safe: {data['error']}", "error"
+        case "pause":
+            return f"Paused ({data['reason']}). F2 continues.", "warning"
+        case "resume":
+            return "Continued.", "note"
+        case "step":
+            return f"Step: {data['title']}", "note"
+        case "measurement":
+            return f"Measured {data.get('label')!r}: {data.get('count')} landings", "note"
+        case "spoiled" if data["cause"] not in _EXPECTED:
+            return f"{event.source}: frames do not count, because of {data['cause']}", "note"
+        case "stopped" if data["undo"]:
+            calls = ", ".join(f"{name}()" for name in data["undo"])
+            return f"Took back what {event.source.rpartition('/')[2]} had started: {calls}", "note"
+        case "missed":
+            return f"{data.get('count')} events are not shown here; the journal has them", "note"
+        case _:
+            return None
+
+
+def describe(error: BaseException) -> str:
+    """One line for a refusal, and for a bug a traceback of the user's own code."""
+    if isinstance(error, BaseExceptionGroup):
+        return "\n".join(dict.fromkeys(map(describe, cast(Any, error).exceptions)))
+    if isinstance(error, StrettoError):
+        return f"{type(error).__name__.replace('Stretto', '')}: {error}"
+    report = cause = traceback.TracebackException.from_exception(error)
+    while cause:
+        cause.stack[:] = [frame for frame in cause.stack if is_users(frame.filename)]
+        if [(f.filename[: len(FILE)], f.lineno) for f in cause.stack] == [(FILE, 1)]:
+            cause.stack.clear()  # it would only repeat the line above
+        cause = cause.__cause__ or cause.__context__
+    text = "".join(report.format()).rstrip()
+    if "no running event loop" in text:
+        text += "\nThe shell runs under trio, not asyncio: wait with `trio.sleep(...)`."
+    return text
