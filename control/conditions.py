@@ -52,7 +52,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
             try:
                 return None if bound is None else magnitude(bound, unit or "")
             except StrettoError as error:
-                raise type(error)(f"{self.reading} {key}: {error}") from None
+                raise type(error)(f"{key}: {error}") from None
 
         if not self.wanted:
             raise StrettoError(f"{self.reading}: give above=, below=, equals= or outside=")
@@ -62,7 +62,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         if None not in (above, below) and above >= below:
             raise StrettoError(f"nothing is {self.wanted}")
         if band and band[0] > band[1]:
-            raise StrettoError(f"{self.reading} outside: put the lower bound first")
+            raise StrettoError("outside: put the lower bound first")
         textual = isinstance(equals, str)
 
         def holds(value: Any) -> bool:
@@ -97,7 +97,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         mistakes: list[StrettoError] = []
 
         def notice(event: Event) -> None:
-            if event.source == self.reading and event.kind in ("reading", "change"):
+            if event.source == self.reading:
                 value = event.data["value"]
                 try:
                     hear(holds(value), value if None in (unit, value) else Quantity(value, unit))  # pyright: ignore[reportArgumentType]
@@ -105,7 +105,10 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
                     mistakes.append(error)
                     scope.cancel()
 
-        with trio.CancelScope() as scope, reading.device.events.listening(notice):
+        with (
+            trio.CancelScope() as scope,
+            reading.device.events.listening(notice, "reading", "change"),
+        ):
             while True:
                 await reading.get()
                 if not reading.polled:

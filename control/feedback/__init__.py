@@ -1,7 +1,7 @@
 """Reactions to what happens, and loops that hold a quantity where it belongs."""
 
 from .blocks import Pid, Reaction
-from .cadence import frame_timeout
+from .cadence import frame_period, frame_timeout
 from .disturbances import Disturbances
 from .exposure import ExposureLoop
 from .exposure_rule import ExposureRule
@@ -18,6 +18,7 @@ __all__ = [
     "Reaction",
     "Reactions",
     "clip",
+    "frame_period",
     "frame_timeout",
     "on",
     "pid",

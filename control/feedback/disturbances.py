@@ -19,6 +19,7 @@ UNANSWERED = 10.0
 MARGIN = 3
 """Frames that must follow a change, since a camera may stamp a frame's time as it arrives."""
 POLL = 0.005
+_KINDS = ("set", "command", "change", "failed", "pause", "resume")
 
 
 class Disturbances:
@@ -42,8 +43,6 @@ class Disturbances:
         scope, self._stopwatch = trio.CancelScope(), camera.gate.stopwatch
 
         def notice(event: Event) -> None:
-            if event.kind == "reading":
-                return
             if event.source in self._movers or event.kind in ("pause", "resume"):
                 ring.disturbance = self._lasting() or ring.disturbance
                 scope.cancel()
@@ -52,7 +51,7 @@ class Disturbances:
                 scope.cancel()
 
         ring.disturbance = self._lasting()
-        with camera.events.listening(notice):
+        with camera.events.listening(notice, *_KINDS):
             while True:
                 with trio.CancelScope() as scope:
                     await self._finish_commands()

@@ -56,7 +56,7 @@ class ExposureLoop(Device):
 
     @contextmanager
     def held(self) -> Generator[None]:
-        """The loop sets nothing in this block, and goes on after it if the exposure is as before."""
+        """The loop sets nothing in this block, and goes on if the exposure is left as it was."""
         exposure = getattr(self.camera, "exposure", None)
         if exposure and not self._holds:
             self._before_hold, self._set_in_hold = exposure.value, False
@@ -109,7 +109,7 @@ class ExposureLoop(Device):
         self._rest("idle", "it was stopped")
 
     async def run(self) -> None:
-        with self.events.listening(self._yield_to_others):
+        with self.events.listening(self._yield_to_others, "set"):
             while True:
                 await self._wanted.wait()
                 self._wanted = trio.Event()
@@ -206,8 +206,7 @@ class ExposureLoop(Device):
 
     def _yield_to_others(self, event: Event) -> None:
         if (
-            event.kind == "set"
-            and event.source == f"{self.camera.name}.exposure"
+            event.source == f"{self.camera.name}.exposure"
             and event.data["caller"] != self.name
             and self.state.value != "idle"
         ):

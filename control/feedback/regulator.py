@@ -51,7 +51,7 @@ class Regulator:
         self._setting, self._unit = setting, setting.unit or ""
         self._lighting = Lighting(rack.devices.values())
         self._optical = self._reading.device.family in _OPTICAL
-        self._rehearsal = rehearsal
+        self._blind = rehearsal and self._reading.device.family == "graph"
         self._thermal = _is_temperature(self._reading.unit)
         self._finished = False
 
@@ -149,7 +149,7 @@ class Regulator:
             return f"{device.name} is {device.state.value}"
         if (self._optical or isinstance(device, Laser)) and self._dark:
             return "there is no light"
-        return "a dry run has no images" if self._optical and self._rehearsal else ""
+        return "a dry run has no images" if self._blind else ""
 
     @property
     def _dark(self) -> bool:

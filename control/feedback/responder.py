@@ -62,7 +62,8 @@ class Responder:
             elif action:
                 nursery.start_soon(self._cut, await stack.enter_async_context(self._clips(action)))
             if isinstance(trigger, Finding):
-                stack.enter_context(self._host.events.listening(partial(self._notice, trigger)))
+                notice, kinds = partial(self._notice, trigger), ("landing", "spoiled", "interval")
+                stack.enter_context(self._host.events.listening(notice, "gap", *kinds))
             else:
                 self._looked = trio.Event()
                 nursery.start_soon(self._watch, trigger)
@@ -145,10 +146,9 @@ class Responder:
         """Refuses now what would otherwise fail only at the first event."""
         device, _, member = command.name.rpartition(".")
         found = getattr(self._rack.devices.get(device), member, None)
-        if isinstance(found, Setting):
-            method: Any = found.set
-        elif getattr(method := found, "member_kind", "") != "command":
-            raise StrettoError(f"{command.name} is neither a command nor a setting")
+        method: Any = self._rack.offer(
+            device, member, "set" if isinstance(found, Setting) else "command"
+        )
         try:
             given = inspect.signature(method).bind(*command.args, **command.kwargs)
             if isinstance(found, Setting):

@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 
 import trio
 
-from ...devices import Device, DeviceError, Quantity, Reading, StrettoError, magnitude
+from ...devices import Device, DeviceError, Reading, StrettoError
+from ..conditions import Condition
 from ..polling import next_look
 
 Check: TypeAlias = Callable[[], Awaitable[str]]
@@ -37,33 +38,16 @@ class Interlock:
     ) -> "Interlock":
         """`bounds` has "below", "above" or both for a number, or "equals" for anything."""
         source = f"{reading.device.name}.{reading.name}"
-        wanted = " and ".join(f"{key} {bound}" for key, bound in bounds.items())
-        unit, limits = reading.unit, dict(bounds)
-        for key, bound in bounds.items():
-            try:
-                if unit is not None or key != "equals":
-                    limits[key] = magnitude(bound, unit or "")
-            except StrettoError as error:
-                raise StrettoError(f"{key}: {error}") from None
-        if "above" in limits and "below" in limits and limits["above"] >= limits["below"]:
-            raise StrettoError(f"nothing is {wanted}")
+        condition = Condition(source, **bounds)
+        holds = condition.test(reading.unit)
 
         async def check() -> str:
-            shown = await reading.get()
-            value = shown.magnitude if isinstance(shown, Quantity) else shown
+            value = await reading.get()
             if reading.device.fault:
                 return f"{reading.device.name} is at fault: {reading.device.fault}"
             if value is None or reading.age > stale_after:
                 return f"{source} has had no new value for {stale_after:g} s"
-            if any(isinstance(value, str) != isinstance(x, str) for x in limits.values()):
-                kind = "is not a number" if isinstance(value, str) else "is not text"
-                raise StrettoError(f"{source} reads {value!r:.80}, which {kind}")
-            holds = (
-                ("below" not in limits or value < limits["below"])
-                and ("above" not in limits or value > limits["above"])
-                and ("equals" not in limits or value == limits["equals"])
-            )  # NaN passes none of these
-            return "" if holds else f"{source} is {shown}, not {wanted.removeprefix('equals ')}"
+            return "" if holds(value) else f"{source} is {value}, not {condition.wanted}"
 
         return cls(name, outputs, check, every, stale_after)
 

@@ -79,6 +79,8 @@ async def test_it_rides_out_a_short_failure_of_its_reading_and_ends_at_a_long_on
 
 async def test_a_reading_that_is_no_longer_reported_ends_it(open_toy, autojump_clock):
     async with open_toy() as (rig, real):
+        await rig.laser.power.set("5 mW")
+        await rig.laser.on()
         real.counter.rate.update(3.0)
         with pytest.raises(DeviceError, match="no new one came"):
             async with pid(rig.counter.rate, rig.oven.power, "5 /s", ki="1 W"):
