@@ -128,6 +128,14 @@ class Measurement(msgspec.Struct, frozen=True):
         return self._totals().rate_error
 
     @property
+    def rate_upper_95(self) -> float | None:
+        """The rate is below this with 95 % confidence. Unlike the error, it suits a count of 0."""
+        n = self.count + 1
+        limit = n * (1 - 1 / (9 * n) + 1.645 / (3 * n**0.5)) ** 3  # Byar's, good to 1 %
+        one = msgspec.structs.replace(self, count=1).rate
+        return one and one * limit
+
+    @property
     def rate_unit(self) -> str:
         return self._totals().rate_unit
 

@@ -16,6 +16,7 @@ _COLUMNS = {
     "flow_ul_min": ".6g",
     "rate": ".6g",
     "rate_error": ".6g",
+    "rate_upper_95": ".6g",
     "rate_unit": "",
     "ended": "",
     "start_s": ".3f",

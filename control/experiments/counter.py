@@ -119,7 +119,7 @@ class Counter(Device):
         valid_time: Amount | None = None,
         count: int | None = None,
         precision: Amount | None = None,
-        blank: bool = False,
+        kind: str = "sample",
         row: Mapping[str, str] | None = None,
         dead_volume: Amount | None = None,
         still: bool = False,
@@ -127,12 +127,13 @@ class Counter(Device):
     ) -> Measurement:
         """Counts the liquid that is being pumped, from when it has passed the dead volume.
 
-        It ends at `valid_time`, `count` or `precision` ("5 %"), whichever comes first. `row` is
-        its row of the sample sheet. With `still`, the liquid is in the cell and need not flow.
+        It ends at `valid_time`, `count` or `precision` ("5 %"), whichever comes first. `kind` is
+        "sample" or "blank", and `row` its row of the sample sheet. With `still`, the liquid is in
+        the cell and need not flow.
         """
         goal = Goal.of(valid_time, count, precision)
-        if type(blank) is not bool:  # a sheet's "no" would be true
-            raise LimitError(f"blank must be True or False, not {blank!r:.80}")
+        if (known := str(kind).lower()) not in ("sample", "blank"):
+            raise LimitError(f'the kind is "sample" or "blank", not {kind!r:.80}')
         if self._measuring:
             raise StateError(f"it is still measuring {self._measuring.ledger.plan.label!r}")
         if dark := self.lighting.dark:  # before any sample is spent
@@ -141,7 +142,7 @@ class Counter(Device):
         volume = None if still or not self._flow else self._tubing(dead_volume)
         supply = Supply(self._flow, valves, volume, self.events.now())
         cells = {str(name): str(cell) for name, cell in dict(row or {}).items()}
-        plan = Measurement(self._new_id(), str(label), "blank" if blank else "sample", cells)
+        plan = Measurement(self._new_id(), str(label), known, cells)
         self.keep(plan, [])
         self._measuring = Measuring(self, Ledger(plan, goal), self._flow, supply)
         try:
@@ -167,7 +168,7 @@ class Counter(Device):
         return self.tally.value
 
     async def run(self) -> None:
-        with self.events.listening(self._flow.notice):
+        with self.events.listening(self._flow.notice, "flow"):
             async with trio.open_nursery() as self._nursery:
                 await self._mark_frames()
 
@@ -271,7 +272,7 @@ class Counter(Device):
             self._check(analysis, analysis.ready)
             if not analysis.stopping:
                 await camera.start()
-            with ungrouped(), self.events.listening(watchdog.notice):
+            with ungrouped(), self.events.listening(watchdog.notice, "fault", "change"):
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._supervise, analysis, watchdog, seconds, landings)
                     yield landings

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -99,9 +99,10 @@ class Ledger:
                 self.plan = msgspec.structs.replace(self.plan, ended=self._reached)
         return [span for span in changed if span.last >= span.first]
 
-    def result(self, pixel_sizes: Mapping[int, Sequence[float] | None]) -> Measurement:
+    def result(self, pixel_size: Sequence[float] | None) -> Measurement:
         spans = [span for span in self._spans if span.last >= span.first]
-        return add_up([self.plan], spans, self._landed, pixel_sizes)[0]
+        sizes = {span.counting: pixel_size for span in spans}
+        return add_up([self.plan], spans, self._landed, sizes)[0]
 
     def _extend(self, span: Span, block: Coverage, last: int) -> None:
         seconds, count, count_is = self.left

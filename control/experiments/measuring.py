@@ -1,7 +1,6 @@
 """One measurement from the call to its result: the wait for the liquid, the pauses, the journal."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import TYPE_CHECKING, Any
@@ -15,8 +14,6 @@ from .supply import Flow, Supply
 
 if TYPE_CHECKING:
     from .counter import Counter
-
-_NEWS = {"flow", "pause", "resume"}
 
 
 class Measuring:
@@ -50,7 +47,7 @@ class Measuring:
     ) -> Measurement:
         counter, ledger, stopwatch = self._counter, self.ledger, self._counter.gate.stopwatch
         hindered, mine = math.inf, False
-        with counter.events.listening(self._notice):
+        with counter.events.listening(self._notice, "flow", "pause", "resume", "change"):
             async with AsyncExitStack() as own:
                 while not ledger.done:
                     if self._error:
@@ -78,7 +75,7 @@ class Measuring:
                         ):
                             await self._news.park()
         counter.keep(ledger.plan, [])
-        return ledger.result(defaultdict(lambda: counter.camera.pixel_size))
+        return ledger.result(counter.camera.pixel_size)
 
     def _look(self) -> float:
         """Begins or suspends a span, and returns the seconds until the liquid is there."""
@@ -100,7 +97,7 @@ class Measuring:
             span.flow_ul_min = 60 * (self._flow.volume(now) - self._volume) / (now - span.start_s)
 
     def _notice(self, event: Event) -> None:
-        if event.kind in _NEWS or (event.kind == "change" and event.source.endswith(".state")):
+        if event.kind != "change" or event.source.endswith(".state"):
             self._flow.notice(event)
             self._look()  # at once, or a short turn of a valve could pass unseen
             self._news.unpark_all()

@@ -17,6 +17,7 @@ from .inputs import depends_on, refuse_changed_files
 from .job import Ending, Interrupted, Job, Outcome
 from .place import fingerprint
 from .playback import Playback
+from .sheets import sheet
 from .steps import play, step, track
 from .timetable import Progress
 
@@ -44,6 +45,7 @@ __all__ = [
     "refuse_changed_files",
     "rinse",
     "rinse_after_fault",
+    "sheet",
     "step",
     "together",
     "track",

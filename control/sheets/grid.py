@@ -1,0 +1,115 @@
+"""A CSV file's cells, and which row of them holds the headings."""
+
+import csv
+import io
+import re
+import unicodedata
+from itertools import islice
+from typing import NamedTuple
+
+from ...devices import StrettoError
+from .numbers import Number
+
+_DELIMITERS = "\t;,|"
+_DECLARED = re.compile(r'"?sep=(.)"?[\t;,]*(\r\n?|\n)', re.IGNORECASE)
+_UNSEEN = re.compile("[\u200b\ufeff\x01-\x08\x0e-\x1b]")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+
+class Line(NamedTuple):
+    """A row that is not empty: its number in a spreadsheet, and its filled cells by column."""
+
+    number: int
+    cells: dict[int, str]
+
+
+def place(row: int, column: int, heading: str = "") -> str:
+    letters = ""
+    while column >= 0:
+        letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
+    return f"row {row}, column {letters}" + f" ({heading})" * bool(heading)
+
+
+def read_grid(content: bytes) -> tuple[str, Line, list[Line]]:
+    """Returns the delimiter, the headings, and the rows below them."""
+    from charset_normalizer import from_bytes
+
+    # Excel's three: "CSV UTF-8", "Unicode text" and plain "CSV". No text is too odd for a label.
+    kinds = ["utf_8", "utf_16", "cp1252"]
+    found = from_bytes(content, cp_isolation=kinds, threshold=10, preemptive_behaviour=False).best()
+    if found is None or "\0" in (text := str(found)):
+        raise StrettoError('this is not a CSV file; save it as "CSV UTF-8"')
+    if declared := _DECLARED.match(text):
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
+        if not _fit(text, delimiter)[0] and delimiter not in text.lstrip().partition("\n")[0]:
+            delimiter = "\t"  # one column, in which a comma is a decimal one
+    return delimiter, *_split(_lines(text, delimiter))
+
+
+def _fit(text: str, delimiter: str) -> tuple[int, int]:
+    """How many of the first rows are as wide as a row of headings, and how wide that is."""
+    try:
+        rows = list(islice(csv.reader(io.StringIO(text, None), delimiter=delimiter), 100))
+    except csv.Error:
+        return -1, 0
+    widths = [len(row) for row in rows]
+    headings = [len(r) for r in rows if len(r) > 1 and not any(Number.of(c.strip()) for c in r)]
+    return max(((widths.count(w), w) for w in headings), default=(0, max(widths, default=0)))
+
+
+def _lines(text: str, delimiter: str) -> list[Line]:
+    # Strict about quotes, or one that is never closed would swallow the samples below it.
+    rows = csv.reader(
+        io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    lines: list[Line] = []
+    number = 0
+    try:
+        for number, row in enumerate(rows, 1):
+            cells = {column: tidy for column, cell in enumerate(row) if (tidy := _tidy(cell))}
+            if any(cell.strip("-–—=_`") for cell in cells.values()):  # not a mere rule
+                lines.append(Line(number, cells))
+    except csv.Error as error:
+        raise StrettoError(
+            f"row {number + 1} is not valid CSV ({error}); check its quotes"
+        ) from None
+    return lines
+
+
+def _tidy(cell: str) -> str:
+    cell = unicodedata.normalize("NFC", _UNSEEN.sub("", cell).translate(_FULL_WIDTH))
+    cell = " ".join(cell.split())
+    return re.sub(r'^="([^"]*)"$', r"\1", cell)  # how exports keep a leading zero
+
+
+def _split(lines: list[Line]) -> tuple[Line, list[Line]]:
+    """Passes over a title: narrower lines of one cell or with a #, or above an empty row."""
+    if len(lines) < 2:
+        raise StrettoError("it needs a row of headings, and below that a row for each sample")
+    widest, start = max(len(line.cells) for line in lines), 0
+    for index, line in enumerate(lines[:-1]):
+        first = next(iter(line.cells.values()))
+        if len(line.cells) == widest and not first.startswith("# "):
+            break
+        alone = index == start and (len(line.cells) == 1 or first.startswith("# "))
+        below = lines[index + 1]
+        if alone or (below.number > line.number + 1 and len(below.cells) == widest):
+            start = index + 1
+    header, *body = lines[start:]
+    for column, cell in header.cells.items():
+        if Number.of(cell):
+            raise StrettoError(
+                f"{place(header.number, column)}: {cell!r:.80} is a number, where a heading is "
+                "due. The first row must name the columns"
+            )
+    for number, cells in body:
+        for column in cells.keys() - header.cells.keys():
+            raise StrettoError(
+                f"{place(number, column)}: {cells[column]!r:.80} has no heading in row "
+                f"{header.number}. Name the column, or put quotes around a cell that holds a comma"
+            )
+    if not body:
+        raise StrettoError(f"there is no sample below the headings in row {header.number}")
+    return header, body

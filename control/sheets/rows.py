@@ -1,0 +1,143 @@
+"""A sheet's rows, with each number in the form that devices take."""
+
+import re
+
+from ...devices import StrettoError, UnitError, magnitude, quantity
+from .grid import Line, place, read_grid
+from .numbers import Number, is_unit
+
+MAX_BYTES = 2 << 20
+MAX_CELLS = 200_000
+_BRACKETS = re.compile(r"(.{0,200}?) ?[(\[] ?([^()\[\]]{1,60}?) ?[)\]]")
+_BROKEN = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|N/A|WERT!|BEZUG!|NV|##+)|Err:\d+")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_USUAL_MARK = {",": ".", ";": ","}
+
+
+class UnknownColumn(StrettoError, KeyError):
+    """The sheet has no such heading."""
+
+    __str__ = StrettoError.__str__
+
+
+class Row(dict[str, str]):
+    """Text by heading. Case, spaces and a remark in brackets make no difference to a heading."""
+
+    where = "the sheet"
+
+    def __missing__(self, heading: str) -> str:
+        if (cell := self.get(heading)) is None:
+            known = ", ".join(map(repr, self))
+            raise UnknownColumn(f"{self.where} has no column {heading!r}. It has {known}.")
+        return cell
+
+    def __contains__(self, heading: object) -> bool:
+        return self.get(str(heading)) is not None
+
+    def get(self, heading: str, default: str | None = None) -> str | None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        alike = (cell for name, cell in self.items() if _key(name) == _key(str(heading)))
+        return next(alike, default)
+
+
+def _key(heading: str) -> str:
+    parts = _BRACKETS.fullmatch(heading)
+    return re.sub(r"[\s_-]", "", parts[1] if parts else heading).casefold()
+
+
+def parse_sheet(content: bytes, name: str, decimal: str | None = None) -> list[Row]:
+    """`name` is for messages. `decimal` is "." or ",", where the sheet itself leaves it open."""
+    try:
+        if len(content) > MAX_BYTES:
+            raise StrettoError("this is over 2 MiB, too large for a sample sheet")
+        if decimal not in (None, ".", ","):
+            raise StrettoError(f'decimal is "." or ",", not {decimal!r}')
+        rows = _rows(*read_grid(content), decimal)
+    except StrettoError as error:
+        raise StrettoError(f"{name}: {error}.") from None
+    for row in rows:
+        row.where = name
+    return rows
+
+
+def _rows(delimiter: str, header: Line, body: list[Line], decimal: str | None) -> list[Row]:
+    if len(header.cells) * len(body) > MAX_CELLS:
+        raise StrettoError(f"it has over {MAX_CELLS:,} cells, too many for a sample sheet")
+    body = [line for line in body if line.cells != header.cells]  # as where two were joined
+    if not body:
+        raise StrettoError(f"there is no sample below the headings in row {header.number}")
+    columns = _columns(header, body)
+    column, first = next(iter(body[-1].cells.items()))
+    if _TOTAL.fullmatch(first):
+        where = place(body[-1].number, column)
+        raise StrettoError(f"{where}: {first!r} looks like a total, not a sample. Remove the row")
+    numbers = {
+        (line.number, column): number
+        for line in body
+        for column, cell in line.cells.items()
+        if (number := Number.of(cell))
+    }
+    proven = {column: set[str]() for column in columns}
+    for (_, column), number in numbers.items():
+        proven[column] |= number.marks
+    # A column speaks for itself. Other columns may hold labels such as 1.2, so they only confirm.
+    marks = set[str]().union(*proven.values()) or {"."} & {_USUAL_MARK.get(delimiter, "")}
+    marks |= set(_USUAL_MARK.get(delimiter, "")) if marks else set()
+
+    def text(line: Line, column: int) -> str:
+        cell, number = line.cells.get(column, ""), numbers.get((line.number, column))
+        heading, unit = columns[column]
+        try:
+            if _BROKEN.fullmatch(cell):
+                raise StrettoError("is a spreadsheet's error; mend the cell")
+            if not number:
+                return cell
+            return _written(cell, number, set(decimal or proven[column] or marks), unit)
+        except StrettoError as error:
+            raise StrettoError(f"{place(line.number, column, heading)}: {cell!r} {error}") from None
+
+    return [Row({columns[column][0]: text(line, column) for column in columns}) for line in body]
+
+
+def _columns(header: Line, body: list[Line]) -> dict[int, tuple[str, str]]:
+    """Each one's heading and unit. A row that holds only units is taken out of `body`."""
+    below = {column: cell.strip("()[] -–") for column, cell in body[0].cells.items()}
+    below = {column: cell for column, cell in below.items() if cell}
+    if len(body) > 1 and all(
+        Number.of(body[1].cells.get(column, "")) and is_unit(cell) for column, cell in below.items()
+    ):
+        del body[0]
+    else:
+        below = {}
+    columns: dict[int, tuple[str, str]] = {}
+    seen: set[str] = set()
+    for column, heading in header.cells.items():
+        parts = _BRACKETS.fullmatch(heading)
+        split = parts and parts[1] and is_unit(parts[2])
+        columns[column] = (
+            (parts[1], parts[2]) if parts and split else (heading, below.get(column, ""))
+        )
+        if _key(heading) in seen:
+            where = place(header.number, column)
+            raise StrettoError(f"{where}: the heading {heading!r:.80} is there twice; rename one")
+        seen.add(_key(heading))
+    return columns
+
+
+def _written(cell: str, number: Number, marks: set[str], unit: str) -> str:
+    """With a decimal point, no grouping, and the cell's or else the column's unit."""
+    if number.ambiguous and len(marks) != 1:
+        one, other = sorted(number.meanings.values(), key=float)
+        raise StrettoError(
+            f'may be {float(one):g} or {other}. Write it so, or pass decimal="," or "." to `sheet`'
+        )
+    value = number.meanings[min(marks) if number.ambiguous else min(number.meanings)]
+    if "ML" in (number.unit or unit):
+        raise StrettoError("is in ML, which is a million litres; write mL")
+    if number.unit and unit:
+        try:
+            magnitude(f"{value} {number.unit}", quantity(f"1 {unit}").unit)
+        except UnitError:
+            raise StrettoError(f"does not fit the column's unit, {unit}") from None
+    if not unit and cell == value + number.unit:
+        return cell  # which may be a label, such as 1h
+    return f"{value} {number.unit or unit}".rstrip()

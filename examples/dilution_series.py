@@ -1,0 +1,42 @@
+"""Measures a blank and a series of dilutions, from a sample sheet.
+
+stretto run examples/dilution_series.py --rig examples/dilution_series.toml
+"""
+
+from pathlib import Path
+
+from stretto.control.protocols import sheet, step, track
+
+SHEET = Path(__file__).with_suffix(".csv")
+
+
+@step("{row[label]}")
+async def measure(rig, row, longest, precision):
+    await rig.valve.select(row["port"])
+    await rig.pump.rate.set(row["flow"])
+    await rig.pump.start()
+    result = await rig.counter.measure(
+        row["label"], kind=row["kind"], row=row, valid_time=longest, precision=precision
+    )
+    await rig.pump.stop()
+    return result
+
+
+async def protocol(rig, samples: Path = SHEET, longest: str = "10 s", precision: str = "10 %"):
+    """Measures each row of the sheet, in its order.
+
+    Parameters
+    ----------
+    samples
+        The sheet, with the columns label, kind, port and flow.
+    longest
+        The valid time at which a measurement ends.
+    precision
+        The counting error at which it ends sooner.
+    """
+    rows = sheet(samples)
+    await rig.laser.power.set("10 mW")
+    await rig.laser.on()
+    await rig.exposure.tune()
+    for row in track(rows):
+        print(await measure(rig, row, longest, precision))

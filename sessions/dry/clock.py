@@ -1,0 +1,69 @@
+"""The virtual clock, which jumps to whatever is due next, and the pace of loops under it."""
+
+import math
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import trio
+import trio.testing
+
+from ...devices import Event
+
+LONGEST_LOOK = 10.0
+
+
+class VirtualTime(trio.abc.Instrument):
+    """Gives the clock for `trio.run`, and as its instrument holds it still while threads work."""
+
+    def __init__(self) -> None:
+        self.clock = trio.testing.MockClock(autojump_threshold=0)
+        self._threads: trio.CapacityLimiter | None = None
+
+    def before_run(self) -> None:
+        self._threads = trio.to_thread.current_default_thread_limiter()
+
+    def after_task_step(self, task: trio.lowlevel.Task) -> None:
+        threshold = math.inf if self._threads and self._threads.borrowed_tokens else 0
+        if threshold != self.clock.autojump_threshold:
+            self.clock.autojump_threshold = threshold
+
+    @contextmanager
+    def in_place_of_real_time(self) -> Generator[None]:
+        """For a protocol that sleeps or tells the time with the module `time`."""
+        now, epoch, uptime = self.clock.current_time, time.time(), time.monotonic()
+        with ExitStack() as stack:
+            stack.enter_context(patch("time.sleep", self.clock.jump))
+            stack.enter_context(patch("time.time", lambda: epoch + now()))
+            stack.enter_context(patch("time.monotonic", lambda: uptime + now()))
+            yield
+
+
+class Pace:
+    """Lets loops look ever more seldom while nothing is done to the rig, and at once when it is.
+
+    Twins only drift towards what they were last told, so little is lost between two looks.
+    """
+
+    def __init__(self) -> None:
+        self._stirred = trio.current_time()
+        self._values: dict[str, float] = {}
+        self._dozing = trio.lowlevel.ParkingLot()
+
+    def hear(self, event: Event) -> None:
+        """Takes the events "set", "command" and "flow"."""
+        if event.kind == "set":  # A loop that has settled goes on setting almost the same.
+            value = event.data["value"]
+            if math.isclose(value, self._values.get(event.source, math.nan), rel_tol=1e-3):
+                return
+            self._values[event.source] = value
+        self._stirred = trio.current_time()
+        self._dozing.unpark_all()
+
+    async def next_look(self, every: float) -> None:
+        seconds = min((trio.current_time() - self._stirred) / 8, LONGEST_LOOK)
+        if seconds <= every:
+            return await trio.sleep(every)
+        with trio.move_on_after(seconds):
+            await self._dozing.park()
