@@ -33,12 +33,11 @@ async def choose(
     raise StrettoError(f"{_TRIES} answers in a row did not fit: {question}")
 
 
-async def decide(ask: Ask, dose: Given, instead: object = None) -> str | float:
+async def decide(ask: Ask, dose: Given, instead: Given | None = None) -> str | float:
     """What is to become of a dose that comes again: "skip", "again", or the µL to give."""
     gone = Quantity(dose.gone, "uL")
     step = dose.place.rpartition("/")[2].partition("#")[0]
-    what = "start()" if dose.volume is None else f"dispense({Quantity(dose.volume, 'uL')})"
-    account = f"{dose.pump}.{what}, {f'in the step {step}' if step else 'outside any step'}, "
+    account = f"{dose}, {f'in the step {step}' if step else 'outside any step'}, "
     if dose.exact:
         account += f"had delivered {gone:.4g}."
     else:

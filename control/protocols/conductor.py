@@ -26,11 +26,11 @@ from ...devices import (
     stream,
 )
 from ..conditions import Condition, as_text
+from .aftermath import Rinse
 from .checkpoint import Order, Usage
 from .job import Ending, Job
 from .pause import BY_HAND, Pause, Reason, ended
 from .ramping import lead
-from .rinse import Rinse
 from .timetable import Entry, Loop, Progress, Timetable
 from .watching import Watch, watching
 
@@ -57,7 +57,11 @@ class Conductor(Device):
         self.rehearsing = False
         """In a dry run, where nobody answers and a twin may never meet a condition."""
         self._rack, self._root, self._stopwatch = rack, root, rack.gate.stopwatch
-        self._pause, self._usage, self._timetable = Pause(rack, self, root), Usage(rack), Timetable()
+        self._pause, self._usage, self._timetable = (
+            Pause(rack, self, root),
+            Usage(rack),
+            Timetable(),
+        )
         self._rinse: Rinse | None = None
         self._emergency = False
         self._to_drop, self._dropped = trio.open_memory_channel[object](math.inf)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import trio
 
-from ...devices import Event
+from ...devices import Event, Quantity
 from .checkpoint import Checkpoint
 
 
@@ -24,8 +24,16 @@ class Given:
     gone: float = 0.0
     exact: bool = True
     """If not, the rig died while it ran, and `gone` is only what the journal can vouch for."""
+    settled: bool = False
+    """A finished step or call holds it, so it should not come again."""
+    suspected: bool = False
+    """The operator has been asked whether another dose was this one."""
     answer: str | float | None = None
     """What the operator wants: "skip", "again", or the µL that are still to give."""
+
+    def __str__(self) -> str:
+        call = "start()" if self.volume is None else f"dispense({Quantity(self.volume, 'uL'):g})"
+        return f"{self.pump}.{call}"
 
 
 @dataclass
@@ -40,7 +48,7 @@ class _Pump:
 class History:
     """It is used up as the protocol is played again."""
 
-    KINDS = ("start", "step end", "dose", "skipped dose", "input", "flow", "command", "change")
+    KINDS = ("start", "step end", "dose", "input", "flow", "command", "change")
     """The events that it needs."""
 
     def __init__(self, events: Iterable[Event] = (), resumable: bool = True) -> None:
@@ -52,7 +60,7 @@ class History:
         self.calls = defaultdict[str, deque[dict[str, Any]]](deque)
         """How the calls ended that came, outside any finished step, before the last one."""
         self.doses: dict[int, Given] = {}
-        """Those that no finished step or call accounts for."""
+        """Those that the protocol has not got past yet, in this attempt."""
         self.used: dict[str, float] = {}
         """The µL that each pump may have delivered."""
         self.inputs: dict[str, str] = {}
@@ -60,6 +68,7 @@ class History:
         self.last = ""
         """The title of the last finished step."""
         self.next_dose = 0
+        self.rinsed = False
         self.whole = True
         """False if there were more calls outside steps than are kept."""
         self._pumps = defaultdict[str, _Pump](_Pump)
@@ -72,10 +81,28 @@ class History:
                 self._read(event)
             time = event.time
         self._cut(time)
-        self.doses = {id: dose for id, dose in self.doses.items() if not self._is_done(dose.place)}
+        for dose in self.doses.values():
+            dose.settled |= self._is_done(dose.place)
         self.steps = {
             place: step for place, step in self.steps.items() if not self._is_done(parent(place))
         }
+
+    def pass_step(self, place: str) -> dict[str, Any] | None:
+        """How the step had ended, if it had. Its doses are then behind the protocol."""
+        if earlier := self.steps.pop(place, None):
+            doses = self.doses.items()
+            self.doses = {id: d for id, d in doses if not f"{d.place}/".startswith(f"{place}/")}
+        return earlier
+
+    def pass_call(self, key: str) -> dict[str, Any] | None:
+        """Likewise for a call."""
+        if key not in self.calls:
+            return None
+        earlier = self.calls[key].popleft()
+        if not self.calls[key]:
+            del self.calls[key]
+        self.doses.pop(earlier.get("dose", -1), None)
+        return earlier
 
     def _is_done(self, place: str) -> bool:
         return bool(place) and (place in self.steps or self._is_done(parent(place)))
@@ -89,8 +116,6 @@ class History:
         elif event.kind == "dose":
             self._noted[data["pump"]] = data
             self.next_dose = max(self.next_dose, data["id"] + 1)
-        elif event.kind == "skipped dose":
-            self.doses[data["id"]].place = data["place"]
         elif event.kind == "flow":
             pump = self._pumps[event.source]
             if pump.dose:
@@ -98,6 +123,7 @@ class History:
             self.used[event.source] = pump.level = data["delivered"]
             pump.flow, pump.since = data["flow"], event.time
         elif event.kind == "command" and member in ("dispense", "start"):
+            self.rinsed |= data.get("caller") == "rinse"
             if note := self._noted.pop(device, None):
                 self._pumps[device].dose = self._give(note)
             elif device in self._pumps and not data.get("after_pause"):
@@ -111,18 +137,19 @@ class History:
         if "result" in data:
             self.steps[data["place"]] = data
         self.last, self.whole = data["title"], self.whole and data["whole"]
+        self.rinsed = False
         self.checkpoint = msgspec.convert(data["rig"], Checkpoint)
         for call in data["calls"]:
             if "place" in call:  # a step that failed or was cancelled, and was got over
                 self.steps[call["place"]] = call
             else:
                 self.calls[call["key"]].append(call)
-                self.doses.pop(call.get("dose", -1), None)
+                if dose := self.doses.get(call.get("dose", -1)):
+                    dose.settled = True
 
     def _give(self, note: dict[str, Any]) -> Given:
         if note["afresh"] or note["id"] not in self.doses:
             self.doses[note["id"]] = Given(note["id"], note["place"], note["pump"], note["volume"])
-        self.doses[note["id"]].place = note["place"]
         return self.doses[note["id"]]
 
     def _cut(self, time: float) -> None:

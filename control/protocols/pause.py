@@ -126,8 +126,8 @@ class Pause:
         elif event.kind == "trip":
             self._leave_dark(event.data["outputs"])
         elif event.kind == "command" and event.source.endswith((".off", ".shut")):
-            if self.holds(who := caller.get()) or not isinstance(who, Job):
-                self._leave_dark([event.source.rpartition(".")[0]])
+            typed = isinstance(who := caller.get(), Job) and not self.holds(who)
+            self._leave_dark([] if typed else [event.source.rpartition(".")[0]])
 
     def _leave_dark(self, names: list[str]) -> None:
         self.darkened = {d: switch for d, switch in self.darkened.items() if d.name not in names}

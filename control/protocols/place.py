@@ -41,8 +41,9 @@ class Place:
         if self.parent:
             yield from self.parent.lineage()
 
-    def keep(self, outcome: dict[str, Any], vital: bool = True) -> None:
+    def keep(self, outcome: dict[str, Any]) -> None:
         """A reading that is not kept is simply taken again."""
+        vital = "key" not in outcome or outcome["key"][3] != "get"
         if len(self.outcomes) < KEPT * (1 + vital):
             self.outcomes.append(outcome)
         elif vital:

@@ -110,7 +110,7 @@ async def _take(
 ) -> T:
     history, task = outer.history, trio.lowlevel.current_task()
     record: dict[str, Any] = {"place": path, "title": title, "in_turn": task is outer.task}
-    if earlier := history.steps.pop(path, None):
+    if earlier := history.pass_step(path):
         await trio.lowlevel.checkpoint()
         if not history.steps:
             await history.caught_up()

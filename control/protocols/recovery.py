@@ -1,0 +1,118 @@
+"""The operator's say in a resume: what is restored, and what becomes of each earlier dose."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import trio
+
+from ...devices import Quantity, StrettoError, magnitude
+from .checkpoint import Order
+from .choices import choose, decide
+from .history import Given, History
+
+
+class Recovery:
+    """Every dose passes here, so that the journal can tell it from the others next time."""
+
+    def __init__(self, link: Any, history: History) -> None:
+        self._link, self._history = link, history
+        self.to_start: list[Order] = []
+        self._starting = trio.Lock()
+        history.caught_up = self.catch_up
+
+    async def confirm_and_restore(self, preface: str) -> bool:
+        """Has every question answered before the rig is touched. False if the answer is no."""
+        history, restore = self._history, self._history.checkpoint.restore
+        used = {pump: Quantity(volume, "uL") for pump, volume in history.used.items() if volume}
+        where = f"after the step {history.last!r}" if history.last else "from the start"
+        rinsed = " A rinse has followed the fault." * history.rinsed
+        question = f"{preface}{rinsed} It goes on {where}."
+        if restore:
+            question += f" First: {'; '.join(map(str, restore))}."
+        for pump, volume in used.items():
+            question += f" The budget of {pump} is charged with {volume:.4g}, unless refilled."
+        choices = ("yes", "no", "refilled")[: 2 + bool(used)]
+        if (answer := await choose(self._ask, f"{question} Go on?", choices)) == "no":
+            return False
+        for order in history.checkpoint.running:
+            question = (
+                f"{order} was under way when that step ended, and what it did since would be done "
+                "twice. Start it again?"
+            )
+            if await choose(self._ask, question, ("again", "skip")) == "again":
+                self.to_start.append(order)
+        for dose in history.doses.values():
+            if not dose.settled:
+                dose.answer = await decide(self._ask, dose)
+        for pump, volume in used.items() if answer == "yes" else ():
+            await self._link.call("protocol", "carry_over", "command", (pump, volume), {})
+        for order in restore:
+            await self._obey(order)
+        return True
+
+    async def catch_up(self) -> None:
+        """The protocol is back where it was: starts again what was running there."""
+        async with self._starting:
+            while self.to_start:
+                await self._obey(self.to_start[0])
+                del self.to_start[0]
+
+    async def dose(
+        self,
+        place: str,
+        pump: str,
+        member: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        outcome: dict[str, Any],
+    ) -> Any:
+        """While any earlier dose of the pump is unaccounted for, this may be that one."""
+        history, volume = self._history, None
+        if member == "dispense" and (given := [*args, *kwargs.values()]):
+            volume = _microlitres(given[0])
+        owed = [dose for dose in history.doses.values() if dose.pump == pump]
+        known = (place, volume)
+        dose = next(
+            (d for d in owed if d.answer is not None and (d.place, d.volume) == known), None
+        )
+        if dose:
+            del history.doses[dose.id]
+        else:
+            dose = Given(history.next_dose, place, pump, volume, answer="again")
+            history.next_dose += 1
+            if suspect := next((d for d in owed if not d.suspected), None):
+                suspect.suspected, dose.gone = True, suspect.gone
+                dose.answer = await decide(self._ask, suspect, instead=dose)
+        outcome["dose"] = dose.id
+        about = {"id": dose.id, "place": place, "pump": pump, "volume": volume}
+        before = 0.0 if dose.answer == "again" else dose.gone
+        if dose.answer == "skip":
+            await self.note("skipped dose", about)
+            return None if member == "start" else Quantity(before, "uL")
+        if dose.answer != "again":
+            args, kwargs = (f"{dose.answer:.9g} uL",), {}
+        # The gate syncs the journal, with this in it, before the command is sent.
+        await self.note("dose", about | {"afresh": dose.answer == "again"})
+        result = await self._link.call(pump, member, "command", args, kwargs)
+        return result + Quantity(before, "uL") if before else result
+
+    async def note(self, kind: str, data: dict[str, Any]) -> None:
+        await self._link.call("journal", "note", "command", (kind, data), {})
+
+    async def _ask(self, question: str) -> str:
+        return await self._link.call("journal", "ask", "command", (question,), {})
+
+    async def _obey(self, order: Order) -> None:
+        device, call = order.device, self._link.call
+        if order.verb != "set":
+            return await call(device, order.member, order.verb, (), order.arguments)
+        if order.member == "position" and await call(device, "state", "get", (), {}) == "unhomed":
+            await call(device, "home", "command", (), {})
+        await call(device, order.member, "set", tuple(order.arguments.values()), {})
+
+
+def _microlitres(amount: Any) -> float | None:
+    try:
+        return magnitude(amount, "uL")
+    except StrettoError:  # which the pump will say, with its name
+        return None
