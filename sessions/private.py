@@ -15,7 +15,7 @@ from .system import leave_note, relay_signals, socket_address
 
 if TYPE_CHECKING:
     from ..control.protocols import Ending
-    from .link import Client
+    from .link import Client, Place
     from .proxy import Rig
 
 Location = str | os.PathLike[str] | None
@@ -40,6 +40,7 @@ class PrivateRig:
         self._process = RigProcess(charge, ask)
         self._closing = threading.Event()
         self._clients: list[Client] = []
+        self._place: Place | None = None
         self._watcher = threading.Thread(target=self._watch, name="rig", daemon=True)
         self._watcher.start()
 
@@ -82,10 +83,11 @@ class PrivateRig:
         import trio
 
         from ..devices import StrettoError, ungrouped
-        from .link import Channel, Client
+        from .link import Channel, Client, Place
 
+        self._place = self._place or Place()
         with Channel(socket_address(self._process.folder)) as channel, ungrouped():
-            client = Client(channel, on_end, on_warning)
+            client = Client(channel, on_end, on_warning, None if name else self._place)
             async with trio.open_nursery() as nursery:
                 listening = trio.CancelScope(shield=True)  # a cancelled call waits for its answer
 

@@ -11,7 +11,7 @@ from .guardian.backstop import Backstop
 from .questions import Ask, answering
 from .system import leave_note, listen_in, private_folder, read_note, signal_name, spawn
 
-PROTOCOL_GONE, CLOSING = 0, 255
+PROTOCOL_GONE, PAUSE, CLOSING = 0, 254, 255
 """On the lifeline to the rig's process. Any other byte is the number of a signal."""
 REPORT, ENDING = "report.json", "ending.json"
 

@@ -57,7 +57,7 @@ class UnknownName(StrettoError, AttributeError):
 _ABOUT = {"name", "rig", "device", "description", "job"}
 
 
-class _Fixed:
+class Proxy:
     """Attributes that cannot be assigned, since `rig.laser.power = ...` would do nothing."""
 
     _path: str
@@ -80,7 +80,7 @@ class _Fixed:
         return [name for name in dir(self) if not name.startswith("_") and name not in _ABOUT]
 
 
-class _Parameter(_Fixed):
+class _Parameter(Proxy):
     """Refuses to stand for its value, or `while rig.pump.state != "stopped"` would never end."""
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -92,10 +92,10 @@ class _Parameter(_Fixed):
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return self is other if isinstance(other, _Fixed) else self._refuse()
+        return self is other if isinstance(other, Proxy) else self._refuse()
 
 
-class Rig(_Fixed):
+class Rig(Proxy):
     """A rig's devices by name: `rig.laser`, or `rig["laser 2"]`."""
 
     # The usual names, so that an editor can complete them.
@@ -115,13 +115,13 @@ class Rig(_Fixed):
     frames: "Frames"
 
     _link: Link
-    _devices: dict[str, _Fixed]
+    _devices: dict[str, Proxy]
 
     def __init__(self, descriptions: Mapping[str, Description], link: Link, awaits: Awaits) -> None:
-        devices: dict[str, _Fixed] = {}
+        devices: dict[str, Proxy] = {}
         for name, description in descriptions.items():
             about = {"name": name, "rig": self, "description": description}
-            devices[name] = device = _Fixed(f"rig.{name}", about)
+            devices[name] = device = Proxy(f"rig.{name}", about)
             for key, member in description.members.items():
                 about = {"name": f"{name}.{key}", "device": device, "rig": self}
                 vars(device)[key] = _member(name, key, member, about, link, awaits)

@@ -40,6 +40,11 @@ def on_signals(handle: Callable[[int], object]) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
+def on_suspend(handle: Callable[[], object] | None) -> None:
+    """Takes over Ctrl-Z. With None it is ignored, also by the children that are started."""
+    signal.signal(signal.SIGTSTP, (lambda *_: handle()) if handle else signal.SIG_IGN)
+
+
 def raise_on_signals() -> None:
     """The first signal raises Signalled. Those after it must not cut the clean-up short."""
 

@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 import warnings
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from types import FrameType
 from typing import Any
@@ -96,11 +96,18 @@ class Awaits(trio.abc.Instrument):
         self, name: str, start: Callable[..., AbstractAsyncContextManager[Any]], *args: Any
     ) -> "PendingStream":
         frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+        while frame.f_back and _is_building_block(frame):
+            name, frame = frame.f_code.co_name, frame.f_back
         return PendingStream(self, frame, _needs("async with", name), start, args)
 
 
 def _needs(keyword: str, name: str) -> str:
     return f"`{name}(...)` needs `{keyword}` in front"
+
+
+def _is_building_block(frame: FrameType) -> bool:
+    ours = frame.f_globals.get("__name__", "").startswith("stretto.control.")
+    return ours and not frame.f_code.co_flags & _ASYNC
 
 
 def _from_thread(name: str, start: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -155,6 +162,18 @@ class PendingCall(_Pending):
 
     def __await__(self) -> Generator[Any, Any, Any]:
         return self._begin().__await__()
+
+    def claim(self) -> Awaitable[Any]:
+        """For whoever will await it later, so that meanwhile it does not count as missed."""
+
+        async def later() -> Any:
+            self._awaits.waiting[id(self)] = place
+            return await self
+
+        if (place := self._awaits.waiting.pop(id(self), None)) is None:
+            self._awaits.check()
+            raise RuntimeError("a device call can be awaited only once")
+        return later()
 
 
 class PendingStream(_Pending):

@@ -289,10 +289,12 @@ class Job(Caller):
         rack.events.emit("halt", self.name, message=ending.message)
         rack.events.emit("warning", self.name, message=f"{ending.message} All jobs are stopped.")
         await self._unwind(ending, done)
+        if self._recovered is done:
+            self._recovered = None
 
     async def _await_recovery(self, call: Call) -> None:
         """Or what is switched on just after a reset would be switched off again."""
-        if self._recovered and not self._recovered.is_set() and isinstance(call.caller, Job):
+        if self._recovered is not None and isinstance(call.caller, Job):
             await self._recovered.wait()
 
     def _fail_at_fault(self, event: Event) -> None:

@@ -14,7 +14,8 @@ _STRAGGLING = 10.0
 
 
 def _in_order(undo: Undo) -> Undo:
-    return sorted(undo[::-1], key=lambda entry: entry[0].safe_order)
+    latest_first = undo[::-1]
+    return sorted(latest_first, key=lambda entry: entry[0].safe_order)
 
 
 @trio.lowlevel.enable_ki_protection

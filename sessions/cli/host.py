@@ -1,5 +1,6 @@
 """The rig's process. It runs no protocol, so nothing can keep it from making the rig safe."""
 
+import gc
 import os
 import shutil
 import signal
@@ -16,7 +17,7 @@ from ...control.protocols import Ending, Job
 from ...devices import Rack, StrettoError, UnsafeError, ungrouped
 from ..guardian.ward import Guardian
 from ..link import Channel, Server
-from ..process import CLOSING, ENDING, PROTOCOL_GONE, REPORT, Charge, blank_report
+from ..process import CLOSING, ENDING, PAUSE, PROTOCOL_GONE, REPORT, Charge, blank_report
 from ..questions import ask_through
 from ..rig_file import RigFile
 from ..session import Session
@@ -44,7 +45,9 @@ class Host:
         self._charge: Charge = read_note(Path(folder, "charge.json"))
         self._job = Job(self._charge["owner"] or "protocol", lasting=bool(self._charge["owner"]))
         self._servers: set[Server] = set()
+        self._jobs: dict[int, Job] = {}
         self._begun = self._job.lasting
+        self._conductor: Any = None
 
     async def run(self, command: int) -> None:
         token = trio.lowlevel.current_trio_token()
@@ -78,6 +81,8 @@ class Host:
                 ),
                 trio.open_nursery() as nursery,
             ):
+                self._conductor = session.rack.devices.get("protocol")
+                _keep_pauses_short()
                 nursery.start_soon(self._admit, nursery, session.rack)
                 if runner:
                     await runner.serve(session.rack, self._job)
@@ -93,7 +98,7 @@ class Host:
                 self.report["folder"] = str(session.recording.run.path)
 
     async def _meet_protocol(self, file: RigFile) -> tuple[Server, dict[str, Any]]:
-        self._servers.add(server := Server(await self._accept()))
+        self._servers.add(server := Server(await self._accept(), self._jobs))
         if not (begin := await server.greet()):
             await trio.sleep_forever()  # the lifeline will say what has become of it
         self._begun = True
@@ -109,7 +114,7 @@ class Host:
     async def _admit(self, nursery: trio.Nursery, rack: Rack) -> None:
         async def attend(channel: Channel) -> None:
             with channel:
-                self._servers.add(server := Server(channel))
+                self._servers.add(server := Server(channel, self._jobs))
                 await server.serve(rack, self._job)
                 self._servers.remove(server)
 
@@ -129,6 +134,9 @@ class Host:
             else:
                 self.report["signal"] = byte
                 self._job.stop(Ending("interrupted", f"Stopped by {signal_name(byte)}."))
+        elif byte == PAUSE:
+            if self._conductor and not self._job.ending:
+                self._conductor.toggle()
         elif byte == CLOSING:
             self._end(Ending(*read_note(Path(self._folder, ENDING))))
         elif byte == PROTOCOL_GONE:
@@ -140,6 +148,13 @@ class Host:
         self._job.stop(ending)
         for server in self._servers:
             server.dismiss()
+
+
+def _keep_pauses_short() -> None:
+    """A reaction should wait neither for a collection nor for a busy thread's 5 ms with the GIL."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    sys.setswitchinterval(0.0002)
 
 
 def _find_opencl() -> None:

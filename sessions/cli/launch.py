@@ -8,8 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..process import PROTOCOL_GONE, Charge, Report, RigProcess, fate
-from ..system import ignore_signals, on_signals, signals_held, spawn
+from ..process import PAUSE, PROTOCOL_GONE, Charge, Report, RigProcess, fate
+from ..system import ignore_signals, on_signals, on_suspend, signals_held, spawn
 from .exits import FAILED, UNSAFE, complain, say
 
 _TICK = 0.02
@@ -32,12 +32,14 @@ def launch(
         )
         on_signals(stop)
     with process:
+        on_suspend(None)
         runner = spawn(
             "cli.runner",
             *(process.folder, str(process.lifeline), str(os.getpid()), "simulated" * (rig is None)),
             *(str(protocol), *options),
             pass_fds=[process.lifeline],
         )
+        on_suspend(lambda: process.tell(PAUSE))
         _watch(process, runner)
         report = process.last_words()
         _see_off(runner, report, process.signals)

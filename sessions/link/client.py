@@ -1,8 +1,8 @@
 """The user's end: sends calls to the rig's process and hands back what it answers."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from itertools import count
 from time import monotonic
@@ -10,8 +10,7 @@ from typing import Any, Literal, Self
 
 import trio
 
-from ...control.protocols import Ending
-from ...control.protocols.job import Interrupted
+from ...control.protocols import Ending, Interrupted
 from ...devices import Description, DeviceError, InterlockError, StateError, StrettoError
 from . import messages as m
 from .channel import Channel
@@ -24,6 +23,28 @@ _LINGER = 400e-6
 _TURN = 2e-3
 """Seconds after which they get one even if every answer is quick."""
 _GONE = "The rig's process has ended."
+
+
+class Place:
+    """The job that a task works in. Clients that are given the same Place share their jobs."""
+
+    def __init__(self) -> None:
+        self._inner = ContextVar[list[Any] | None]("job", default=None)
+
+    def number(self) -> int | None:
+        cell = self._inner.get()
+        while cell and cell[0] is None:  # a task has outlived the block, which ended well
+            cell = cell[1]
+        return cell[0] if cell else None
+
+    @contextmanager
+    def within(self, number: int, detached: bool) -> Generator[None]:
+        token = self._inner.set(cell := [number, None if detached else self._inner.get()])
+        try:
+            yield
+            cell[0] = None
+        finally:
+            self._inner.reset(token)
 
 
 class _Replies:
@@ -50,6 +71,7 @@ class _Replies:
             raise to_error(reply.classes, reply.message)
         if isinstance(reply, m.Exhausted):
             raise StopAsyncIteration
+        return reply.job if isinstance(reply, m.Opened) else None
 
     def failure(self) -> StrettoError | None:
         if self.queue and isinstance(last := self.queue[-1], m.Failure):
@@ -87,6 +109,7 @@ class Client:
         channel: Channel,
         on_halt: Callable[[Ending], object],
         on_warning: Callable[[str], object],
+        place: Place | None = None,
     ) -> None:
         self.descriptions: dict[str, Description] = {}
         self.lost = False
@@ -96,7 +119,7 @@ class Client:
         self._halted = False
         self._numbers = count(1)
         self._open: dict[int, _Replies] = {}
-        self._job = ContextVar[list[int | None]]("job", default=[None])  # noqa: B039 (never changed)
+        self._place = place or Place()
         self._allowance = PATIENCE
         """Turns this clock's present into a deadline on the rig's."""
         self._next_turn = 0.0
@@ -151,39 +174,39 @@ class Client:
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> AsyncGenerator[_Items]:
         opening = m.OpenStream(*self._heading(), device, member, tuple(args), kwargs)
-        async with self._block(opening) as replies:
+        async with self._block(opening) as (replies, _):
             yield _Items(self._send, replies)
 
     @asynccontextmanager
     async def job(
         self, name: str, keep: bool = True, detached: bool = False, foreground: bool = False
-    ) -> AsyncGenerator[None]:
+    ) -> AsyncGenerator[Callable[[Ending], None]]:
+        """Yields a function with which any thread can stop the job."""
         opening = m.OpenJob(*self._heading(), str(name), keep, foreground)
         opening.job = None if detached else opening.job
-        async with self._block(opening):
-            token = self._job.set(cell := [opening.request])
+        async with self._block(opening) as (_, number):
             try:
-                yield
-                cell[0] = opening.job  # for tasks that outlive the block
+                with self._place.within(number, detached):
+                    yield lambda ending: self._send(m.Stop(ending, number))
             except BaseException as error:
-                self._send(m.Stop(Ending.by(error), opening.request))
+                self._send(m.Stop(Ending.by(error), number))
                 raise
-            finally:
-                self._job.reset(token)
 
     @asynccontextmanager
     @trio.lowlevel.enable_ki_protection
-    async def _block(self, opening: m.OpenStream | m.OpenJob) -> AsyncGenerator[_Replies]:
+    async def _block(
+        self, opening: m.OpenStream | m.OpenJob
+    ) -> AsyncGenerator[tuple[_Replies, Any]]:
         await trio.lowlevel.checkpoint_if_cancelled()
         replies = self._request(opening, opening.request)
         how, raised = "cancel", None
         try:
-            await replies.take()
+            job = await replies.take()
             how = "close"
             with trio.CancelScope() as replies.block:
                 if replies.over:
                     raise replies.failure() or StateError("it has ended already")
-                yield replies
+                yield replies, job
         except Exception as error:
             if ExceptionGroup("", [error]).split(StrettoError)[1]:
                 raise
@@ -198,7 +221,7 @@ class Client:
             raise raised
 
     def _heading(self) -> tuple[int, int | None, float]:
-        return next(self._numbers), self._job.get()[0], monotonic() + self._allowance
+        return next(self._numbers), self._place.number(), monotonic() + self._allowance
 
     def _send(self, message: m.ToRig) -> None:
         self._channel.send(encode(message))

@@ -27,7 +27,7 @@ class Request(Message):
 
 class Work(Request):
     job: int | None
-    """The request that opened the job in which this is done."""
+    """The number that Opened gave, or None for the client's own job."""
     deadline: float
     """On the rig's clock. Past it only a stop is begun, and what has begun has its own timeout."""
 
@@ -65,7 +65,7 @@ class Steer(Message):
 
 
 class Stop(Message):
-    """Stops the job that a request has opened, or else the client's own."""
+    """Stops a job, by default the client's own."""
 
     ending: Ending
     job: int | None = None
@@ -100,7 +100,7 @@ class Result(Item):
 
 
 class Opened(Reply):
-    pass
+    job: int | None = None
 
 
 class Exhausted(Reply):

@@ -5,6 +5,7 @@ import types
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
+from itertools import count
 from time import monotonic
 from typing import Any
 
@@ -25,6 +26,7 @@ _LINGER = 200e-6
 """Seconds to wait for the next of a series of calls, before other tasks get a turn."""
 _TURN = 1e-3
 """Seconds after which they get one anyway."""
+_job_numbers = count()
 
 
 class _Demand:
@@ -52,7 +54,8 @@ class _Demand:
 class Server:
     """Serves one client. The client, or the end of its job, can cancel each of its requests."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, jobs: dict[int, Job]) -> None:
+        """`jobs` is for all of a session's servers, so that the owner's clients can share them."""
         self.winding_up = False
         """The client has taken in that its job is over, so it is not simply stuck."""
         self._channel = channel
@@ -62,7 +65,7 @@ class Server:
         self._inbox: deque[bytes] = deque()
         self._scopes: dict[int, trio.CancelScope] = {}
         self._demands: dict[int, _Demand] = {}
-        self._jobs: dict[int | None, Job] = {}
+        self._jobs = jobs
 
     async def greet(self) -> m.Begin | None:
         """The client's first message, or None if it has gone or speaks of something else."""
@@ -90,7 +93,7 @@ class Server:
         if not (begin := await self.greet()):
             return
         job = owner if begin.name is None else Job(begin.name, owner, lasting=True)
-        self._rack, self._jobs[None] = rack, job
+        self._rack, self._own = rack, job
         self._ended = Job(job.name, job)
         """Stands for any job that was stopped, whose stragglers may only read and stop."""
         self._ended.ending = Ending("interrupted")
@@ -145,8 +148,8 @@ class Server:
                 self._scopes[request].cancel()
             case m.Steer(request, wish) if request in self._demands:
                 self._demands[request].change(wish)
-            case m.Stop(ending, number) if number in self._jobs:
-                self._jobs[number].stop(ending)
+            case m.Stop(ending, number):
+                self._job(number).stop(ending)
             case m.WindingUp():
                 self.winding_up = True
             case m.Leave():
@@ -155,15 +158,19 @@ class Server:
             case _:
                 pass
 
+    def _job(self, number: int | None) -> Job:
+        job = self._own if number is None else self._jobs.get(number)
+        return job if job and job.within(self._own) else self._ended
+
     async def _answer(self, message: m.Request) -> None:
         request = message.request
-        job = self._jobs.get(message.job if isinstance(message, m.Work) else None, self._ended)
+        job = self._job(message.job) if isinstance(message, m.Work) else self._own
         scope = self._scopes[request] = trio.CancelScope()
         try:
             with job.cancel_scope(scope):
                 self._send(m.Result(request, *from_value(await self._work(message, job))))
                 return
-            self._send(m.Failure(request, *from_error(job.error or StateError(_CANCELLED))))
+            self._send(m.Failure(request, *from_error(job.error or StateError("it was cancelled"))))
         except Exception as error:
             self._send(m.Failure(request, *from_error(error)))
             if isinstance(error, DeviceError) and not isinstance(message, m.OpenJob):
@@ -198,15 +205,15 @@ class Server:
         return status.dashboard(self._rack) if data else status.status(self._rack)
 
     async def _hold(self, opening: m.OpenJob, parent: Job) -> None:
-        request = opening.request
+        request, number = opening.request, next(_job_numbers)
         demand = self._demands[request] = _Demand()
         try:
             async with parent.job(opening.name, opening.keep, False, opening.foreground) as job:
-                self._jobs[request] = job
-                self._send(m.Opened(request))
+                self._jobs[number] = job
+                self._send(m.Opened(request, number))
                 await demand.wait()
         finally:
-            self._jobs.pop(request, None)
+            self._jobs.pop(number, None)
             del self._demands[request]
 
     async def _stream(self, opening: m.OpenStream, job: Job) -> None:
@@ -234,9 +241,6 @@ class Server:
 
     def _pass_on(self, event: Event) -> None:
         self._send(m.Warn(f"{event.source}: {event.data.get('message')}"))
-
-
-_CANCELLED = "the call was cancelled"
 
 
 @types.coroutine

@@ -1,0 +1,38 @@
+"""Stretto without `async`: `open_rig`, and a plain counterpart of every building block."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ...control import feedback, protocols, scans
+from ...devices import StateError
+from .mirror import call, portal_of
+from .rig import BlockingRig, open_portals, open_rig
+
+_FOR_PROTOCOLS = {"together", "step", "track", "play", "rinse_after_fault"}
+"""These take async code, or act when a protocol's run ends."""
+
+
+def _counterpart(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        named = filter(None, map(portal_of, (*args, *kwargs.values())))
+        if portal := next(named, open_portals[-1] if open_portals else None):
+            return call(portal, function, args, kwargs)
+        if inspect.iscoroutinefunction(function):
+            raise StateError(f"{function.__name__} needs a rig: call `open_rig` first")
+        return function(*args, **kwargs)
+
+    return blocking
+
+
+_blocks = {
+    name: _counterpart(getattr(package, name))
+    for package in (protocols, feedback, scans)
+    for name in package.__all__
+    if name.islower() and name not in _FOR_PROTOCOLS
+}
+globals().update(_blocks)
+__all__ = ["BlockingRig", "open_rig"]
+__all__ += _blocks  # pyright: ignore[reportUnsupportedDunderAll]
