@@ -19,13 +19,13 @@ from ...devices import (
     magnitude,
     stream,
 )
-from ..feedback import cadence
+from ..feedback import frame_period, frame_timeout
 from .feeder import Feeder, Results
 from .freshness import Outlook
 
 if TYPE_CHECKING:
     from ...acquisition.ring import Reader, Ring
-    from ...processing import Graph, Running
+    from ...processing import Graph, RunningGraph
 
 EDGE = 4
 """Pixels along each side that `rig.image` leaves out, as cameras put status lines there."""
@@ -66,7 +66,7 @@ class LiveGraph(Device):
             name: Setting(write=partial(self._set, name), unit="", value=magnitude(value, ""))
             for name, value in parameters.items()
         }
-        self._feeder = Feeder(self._open_reader, self._start)
+        self._feeder = Feeder(self._open_reader, self._start, parameters)
         for name, parameter in [*self._findings.items(), *self._settings.items()]:
             if hasattr(self, name) or name in ("name", "gate", "events", "rig") or name[0] == "_":
                 raise StrettoError(f"the graph's name {name!r} is taken; choose another")
@@ -87,7 +87,7 @@ class LiveGraph(Device):
             await self._prepare()
             result = await self._feeder.fresh(self._outlook(), self._camera.trigger)
         else:
-            await trio.sleep(4 * cadence.frame_period(self._camera))
+            await trio.sleep(4 * frame_period(self._camera))
             result = dict.fromkeys(self._findings, math.nan)
         for name, finding in self._findings.items():
             finding.value = result[name]
@@ -121,7 +121,7 @@ class LiveGraph(Device):
     def _graph(self) -> "Graph":
         raise NotImplementedError
 
-    def _start(self) -> "Running":
+    def _start(self) -> "RunningGraph":
         assert self._ring
         running = self._graph().start(self._ring.shape, self._ring.dtype)
         running.pin(self._ring.memory)
@@ -133,9 +133,7 @@ class LiveGraph(Device):
 
     async def _prepare(self) -> None:
         await self._start_camera()  # first, as only then is its black level final
-        if not self._feeder.running:
-            running = await self._feeder.ready()
-            running.set(**{name: setting.value for name, setting in self._settings.items()})
+        await self._feeder.ready()
 
     async def _start_camera(self) -> None:
         if self._camera.state.value != "acquiring":
@@ -149,12 +147,11 @@ class LiveGraph(Device):
             self.events.now() if hasattr(camera, "exposure") else None,
             max((setting.revision for setting in settings), default=0),
             camera.triggered_by == "software",
-            cadence.frame_timeout(camera),
+            frame_timeout(camera),
         )
 
     async def _set(self, name: str, value: float) -> None:
-        if running := self._feeder.running:
-            running.set(**{name: value})
+        self._feeder.set(**{name: value})
 
 
 class NamedGraph(LiveGraph):
@@ -186,16 +183,17 @@ class Image(LiveGraph):
     def _graph(self) -> "Graph":
         import numpy as np
 
-        from ...processing import Graph, crop, frames, mean, sharpness
+        from ...processing import Graph, crop, frames, gaussian, mean, sharpness
 
         camera, (height, width) = self._camera, self._camera.shape
         full = camera.full_scale or (np.iinfo(camera.dtype).max if camera.dtype.kind in "iu" else 1)
         edge = EDGE if min(height, width) > 4 * EDGE else 0
         inner = crop(frames, (edge, edge, width - 2 * edge, height - 2 * edge))
         light = (inner - camera.black_level) / (full - camera.black_level)
-        return Graph(
-            brightness=mean(light), saturated=mean(light >= 0.998), sharpness=sharpness(light)
-        )
+        level = mean(light)
+        # The blur keeps noise and dead pixels from drowning what the focus changes.
+        focus = sharpness(gaussian(light, sigma=1)) / (level * level + 1e-12)
+        return Graph(brightness=level, saturated=mean(light >= 0.998), sharpness=focus)
 
 
 class _Rows:
@@ -210,7 +208,7 @@ class _Rows:
     async def __anext__(self) -> dict[str, Any]:
         result = await anext(self._results)
         row = {"frame": result.info.number, "time": result.info.time}
-        return row | {name: result[name] for name in self._names}
+        return row | {name: result[name] for name in self._names if name in result}
 
 
 def quota(slots: int) -> int:

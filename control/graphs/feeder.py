@@ -2,9 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import trio
@@ -15,27 +14,62 @@ from .freshness import Freshness, Outlook
 
 if TYPE_CHECKING:
     from ...acquisition.ring import Reader
-    from ...processing import Result, Running
+    from ...processing import Result, RunningGraph
 
 BACKLOG = 1000
 """Results that may wait for a listener. Beyond that the oldest go."""
 
 
-@dataclass(eq=False)
 class _Listener:
-    wants: Callable[[FrameInfo], bool]
-    needs: float
-    """How many more frames it has a use for."""
-    results: "deque[Result]" = field(default_factory=lambda: deque(maxlen=BACKLOG))
-    error: StrettoError | None = None
+    """Wants the result of every frame."""
+
+    def __init__(self) -> None:
+        self.results: deque[Result] = deque(maxlen=BACKLOG)
+        self.error: StrettoError | None = None
+
+    def choose(self, infos: Sequence[FrameInfo]) -> Sequence[int]:
+        """The frames that it has a use for. No others are worked on."""
+        return range(len(infos))
+
+    def hear(self, results: "list[Result]") -> None:
+        self.results.extend(results)
+
+
+class _Question(_Listener):
+    """Wants one whole result that owes nothing to frames from before an outlook."""
+
+    def __init__(self, outlook: Outlook, running: "RunningGraph") -> None:
+        super().__init__()
+        self._is_fresh, self._outputs = Freshness(outlook), len(running.outputs)
+        self._first = math.inf
+        self._earlier = running.history
+
+    def choose(self, infos: Sequence[FrameInfo]) -> Sequence[int]:
+        fresh = [index for index, info in enumerate(infos) if self._is_fresh(info)]
+        if self.results or not fresh:
+            return []
+        self._first = min(self._first, infos[fresh[0]].number)
+        return fresh[: max(self._earlier, 0) + 1]
+
+    def hear(self, results: "list[Result]") -> None:
+        for result in results:
+            if result.info.number >= self._first:
+                self._earlier -= 1
+                if self._earlier < 0 and len(result) == self._outputs:
+                    self.results.append(result)
 
 
 class Feeder:
     """While nobody listens it has no reader, and until somebody has, no compiled graph."""
 
-    def __init__(self, open_reader: "Callable[[], Reader]", start: "Callable[[], Running]") -> None:
-        self._open_reader, self._start = open_reader, start
-        self.running: Running | None = None
+    def __init__(
+        self,
+        open_reader: "Callable[[], Reader]",
+        start: "Callable[[], RunningGraph]",
+        parameters: Mapping[str, Any],
+    ) -> None:
+        self._open_reader, self._start, self._parameters = open_reader, start, dict(parameters)
+        self.running: RunningGraph | None = None
         self._starting = trio.Lock()
         self._reader: Reader | None = None
         self._listeners: list[_Listener] = []
@@ -57,18 +91,24 @@ class Feeder:
             if self.running:
                 self.running.close()
 
-    async def ready(self) -> "Running":
+    async def ready(self) -> "RunningGraph":
         """Compiles the graph, unless that is done."""
         async with self._starting:
             if self.running is None:
                 self.running = await trio.to_thread.run_sync(self._start, abandon_on_cancel=True)
-        return self.running
+                self.running.set(**self._parameters)
+            return self.running
+
+    def set(self, **parameters: Any) -> None:
+        """Holds for all the frames that are chosen from now on."""
+        if self.running:
+            self.running.set(**parameters)
+        self._parameters |= parameters
 
     async def fresh(self, outlook: Outlook, trigger: Callable[[], Awaitable[int]]) -> "Result":
         """The first result that owes nothing to frames from before the outlook."""
-        needs = (await self.ready()).history + 1
-        with self._listening(_Listener(Freshness(outlook), needs)) as listener:
-            while listener.needs:
+        with self._listening(_Question(outlook, await self.ready())) as listener:
+            while not listener.results:
                 number = await trigger() if outlook.triggered else self._latest + 1
                 with trio.move_on_after(outlook.patience) as silence:
                     while self._latest < number and not listener.error:
@@ -82,7 +122,7 @@ class Feeder:
     @contextmanager
     def following(self) -> "Generator[Results]":
         """The result of every frame from now on. The graph must be `ready`."""
-        with self._listening(_Listener(lambda info: True, math.inf)) as listener:
+        with self._listening(_Listener()) as listener:
             yield Results(listener, self._progress)
 
     @contextmanager
@@ -93,39 +133,35 @@ class Feeder:
         try:
             yield listener
         finally:
-            self._listeners.remove(listener)
+            self._listeners = [other for other in self._listeners if other is not listener]
 
     async def _pass_on(self, reader: "Reader") -> None:
-        assert self.running
-        listeners = self._listeners.copy()
         try:
-            lease = await trio.to_thread.run_sync(reader.take, None, 0.05)
-            if not lease:
-                if reader.finished:
-                    raise StateError("the camera's ring has closed")
-                return
-            with lease:
-                listeners = self._listeners.copy()
-                chosen = {listener: _choose(listener, lease) for listener in listeners}
-                results: dict[int, Result] = {}
-                if indices := sorted({index for some in chosen.values() for index in some}):
-                    slots, infos = lease.slots, lease.infos
-                    batch = Batch(
-                        lease.memory, [slots[i] for i in indices], [infos[i] for i in indices]
-                    )
-                    fed = await trio.to_thread.run_sync(self.running.feed, batch)
-                    results = dict(zip(indices, fed, strict=True))
-                for listener, some in chosen.items():
-                    listener.results.extend(results[index] for index in some)
-                    listener.needs -= len(some)
-                self._latest = lease.infos[-1].number
+            running = await self.ready()
+            if lease := await trio.to_thread.run_sync(reader.take, None, 0.05):
+                with lease:
+                    await self._feed(running, lease)
+            elif reader.finished:
+                raise StateError("the camera's ring has closed")
         except Exception as error:
             problem = error if isinstance(error, StrettoError) else f"the graph raised {error!r}"
-            for listener in listeners:
-                listener.error, listener.needs = DeviceError(str(problem)), -1
-            await trio.sleep(0.01)
+            for listener in self._listeners:
+                listener.error = DeviceError(str(problem))
+            self._listeners = []
+            if self.running:  # which cannot go on, so the next question starts it again
+                self.running.close()
+                self.running = None
         finally:
             self._progress.unpark_all()
+
+    async def _feed(self, running: "RunningGraph", batch: Batch) -> None:
+        listeners, slots, infos = self._listeners.copy(), batch.slots, batch.infos
+        if chosen := sorted({index for each in listeners for index in each.choose(infos)}):
+            batch = Batch(batch.memory, [slots[i] for i in chosen], [infos[i] for i in chosen])
+            results = await trio.to_thread.run_sync(running.feed, batch)
+            for listener in listeners:
+                listener.hear(results)
+        self._latest = infos[-1].number
 
 
 class Results:
@@ -144,9 +180,3 @@ class Results:
                 raise self._listener.error
             await self._progress.park()
         return self._listener.results.popleft()
-
-
-def _choose(listener: _Listener, batch: Batch) -> list[int]:
-    """The frames of a batch that a listener has a use for. No others are worked on."""
-    wanted = [index for index, info in enumerate(batch.infos) if listener.wants(info)]
-    return wanted[: int(max(0, min(listener.needs, len(wanted))))]

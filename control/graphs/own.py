@@ -34,7 +34,8 @@ class Live:
 
     async def set(self, **parameters: float) -> None:
         """Changes parameters of the graph, with no new compilation."""
-        (await self._feeder.ready()).set(**parameters)
+        await self._feeder.ready()
+        self._feeder.set(**parameters)
 
     def __aiter__(self) -> "AsyncIterator[Result]":
         self._results = self._results or self._stack.enter_context(self._feeder.following())
@@ -49,7 +50,7 @@ async def live(camera: Any, graph: "Graph") -> AsyncGenerator[Live]:
     image = await _graph_on(camera)
     open_reader = partial(attach, await image.ring(), "live graph", quota=4)
     with open_reader() as reader:
-        feeder = Feeder(open_reader, partial(graph.start, reader.shape, reader.dtype))
+        feeder = Feeder(open_reader, partial(graph.start, reader.shape, reader.dtype), {})
     await feeder.ready()
     await image.outlook()
     with ungrouped():

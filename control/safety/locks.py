@@ -26,8 +26,18 @@ from ..feedback import ExposureLoop
 
 PASSING = 1.0
 """Seconds that a lock waits in any case for somebody else's call to end."""
-_POLL = 0.005
+_POLL = 0.02
 _overriding = ContextVar("overriding", default=False)
+
+
+class Deputy(Caller):
+    """Tidies up after a job, with its locks, even if the job is stopped or paused."""
+
+    by_hand = True
+
+    def __init__(self, name: str, job: Caller) -> None:
+        super().__init__(name)
+        self.job = job
 
 
 class LockedError(StateError):
@@ -54,7 +64,11 @@ class _Claim:
         return device is self.device and (setting is None or self.setting in (None, setting))
 
     def forbids(self, call: Call) -> bool:
-        if call.device is not self.device or not call.acts or call.caller.within(self.holder):
+        if call.device is not self.device or not call.acts:
+            return False
+        if (call.caller.job if isinstance(call.caller, Deputy) else call.caller).within(
+            self.holder
+        ):
             return False
         if self.setting is None:
             return call.name not in self.device.undos()

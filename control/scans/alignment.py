@@ -54,7 +54,9 @@ async def autofocus(
             raise await visits.give_up(_NO_LIGHT)
         if trouble := _lack_of_peak([-cost for cost in costs]):
             raise await visits.give_up(f"within {reach} to either side, {trouble}")
-        return await objective.end_at_best(await objective.close_in(costs, points, 0.02 / points))
+        return await objective.end_at_best(
+            await objective.close_in(1 / (points - 1), 0.02 / points)
+        )
 
 
 def _lack_of_peak(heights: Sequence[float]) -> str:

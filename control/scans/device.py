@@ -45,19 +45,24 @@ class _Scan:
         self.pauses = 0
         self._events, self._stopwatch = rack.events, rack.gate.stopwatch
         self._settings = list(stashed.values)
+        self._moving = list(filter(moves, self._settings))
         self._at = [math.nan] * len(self._settings)
         self._parameters = [rack.parameter(name) for name in plan.parameters]
         self._graphs = {p.device for p in self._parameters if isinstance(p.device, LiveGraph)}
         self._held_by_pauses = not caller.get().by_hand
 
     def notice(self, event: Event) -> None:
-        self.pauses += event.kind == "pause"
+        self.pauses += 1
+
+    def unless_stopped(self) -> None:
+        for setting in self._moving:
+            if self.stashed.stopped(setting):
+                raise StateError(f"{setting.device.name} was stopped, so the scan has ended")
 
     async def move(self, place: Sequence[float]) -> None:
         for index, (setting, value) in enumerate(zip(self._settings, place, strict=True)):
             if value != self._at[index]:
-                if self.stashed.stopped(setting) and moves(setting):
-                    raise StateError(f"{setting.device.name} was stopped, so the scan has ended")
+                self.unless_stopped()
                 await setting.set(Quantity(value, setting.unit or ""))
                 self._at[index] = value
 
@@ -134,7 +139,7 @@ class Scans(Device):
                 self._latest = self._open[job] = scan
                 self.events.emit("scan", self.name, scan=scan.number, plan=plain(checked))
                 try:
-                    with self.events.listening(scan.notice):
+                    with self.events.listening(scan.notice, "pause"):
                         yield nothing()
                 finally:
                     del self._open[job]
@@ -177,6 +182,7 @@ class Scans(Device):
             await scan.move(place)
             scan.stashed.keep()
         else:
+            scan.unless_stopped()
             await scan.stashed.restore()
 
     @command(quiet=True, passive=True)

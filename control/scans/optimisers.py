@@ -57,7 +57,7 @@ class Objective:
 
     async def cost(self, scaled: Any) -> float | None:
         """None once the budget is spent. No place is measured twice."""
-        key = tuple(np.clip(np.atleast_1d(scaled), 0, 1).tolist())
+        key = tuple(np.clip(np.atleast_1d(scaled), 0, 1).round(12).tolist())
         if key not in self.costs:
             late = self.costs and trio.current_time() > self._deadline
             if late or len(self.visits.points) >= self._points or np.isnan(key).any():
@@ -69,6 +69,10 @@ class Objective:
         return self.costs[key]
 
     @property
+    def best(self) -> tuple[float, ...]:
+        return min(self.costs, key=self.costs.__getitem__)
+
+    @property
     def blind(self) -> bool:
         """Whether no point has given a number."""
         return min(self.costs.values()) == _WORST
@@ -78,12 +82,11 @@ class Objective:
         costs = [await self.cost(x) for x in np.linspace(0, 1, points)]
         return [cost for cost in costs if cost is not None]
 
-    async def close_in(self, costs: list[float], points: int, tolerance: float) -> bool:
-        """Searches between the neighbours of a survey's best point."""
+    async def close_in(self, step: float, tolerance: float) -> bool:
+        """Searches a single axis within a step of the best point so far."""
         from scipy.optimize import minimize_scalar
 
-        best = int(np.argmin(costs))
-        bounds = max(best - 1, 0) / (points - 1), min((best + 1) / (points - 1), 1)
+        bounds = max(self.best[0] - step, 0), min(self.best[0] + step, 1)
 
         def run(function: Callable[[Any], float]) -> Any:
             return minimize_scalar(function, bounds=bounds, options={"xatol": tolerance})
@@ -91,7 +94,7 @@ class Objective:
         return await search(run, self.cost) is not None
 
     async def end_at_best(self, converged: bool) -> Optimum:
-        best, visits = min(self.costs, key=self.costs.__getitem__), self.visits
+        best, visits = self.best, self.visits
         await visits.finish(place := self.place(best))
         at = {a.name: Quantity(x, a.unit) for a, x in zip(visits.plan.axes, place, strict=True)}
         value, unit = self._sign * self.costs[best], visits.unit(self.name)
@@ -174,12 +177,12 @@ async def _optimise(
         start = objective.scaled([float(await each.setting.get()) for each in ranges])
         await objective.cost(start)  # so that it never ends worse than it began
         if len(ranges) == 1 and method is None:
-            coarse = min(max(points // 2, 3), 11)
-            costs = await objective.survey(coarse)
-            converged = bool(costs) and await objective.close_in(costs, coarse, tolerance)
+            coarse = min(max(points // 2, 3), 21)
+            await objective.survey(coarse)
+            converged = await objective.close_in(1 / (coarse - 1), tolerance)
         else:
             result = await search(_minimiser(start, method, tolerance), objective.cost)
-            converged = bool(result and result.success)
+            converged = result is not None
         if objective.blind:
             settings = [each.setting for each in ranges]
             return await stay_blind(visits, settings[0].rig, settings)
@@ -189,16 +192,25 @@ async def _optimise(
 def _minimiser(start: NDArray[Any], method: str | None, tolerance: float) -> Callable[[Any], Any]:
     from scipy.optimize import minimize
 
-    # SciPy's own first steps and differences are far smaller than an instrument can resolve.
-    steps = np.diag(np.where(start < 0.5, 0.25, -0.25))
-    simplex = np.vstack([start, start + steps])
-    endless = {"maxiter": 10**6, "maxfev": 10**6}
-    options: dict[str, Any] = {
-        "nelder-mead": {"initial_simplex": simplex, "xatol": tolerance, "fatol": math.inf}
-        | endless,
-        "powell": {"xtol": tolerance},
-        "cobyla": {"rhobeg": 0.25, "tol": tolerance},
-        "cobyqa": {"initial_tr_radius": 0.25, "final_tr_radius": tolerance},
-    }.get(method := (method or "nelder-mead").lower(), {"eps": tolerance})
-    bounds = [(0, 1)] * len(start)
-    return lambda function: minimize(function, start, method=method, bounds=bounds, options=options)
+    def nelder_mead(function: Callable[[Any], float]) -> Any:
+        # Bounds would flatten the simplex against a wall, where it stays. A cosine has no walls.
+        first = np.arccos(1 - 2 * start) / np.pi
+        simplex = np.vstack([first, first + np.diag(np.where(first < 0.5, 0.2, -0.2))])
+        ends = {"xatol": tolerance, "fatol": math.inf, "maxiter": 10**5}
+
+        def unfolded(place: NDArray[Any]) -> float:
+            return function((1 - np.cos(np.pi * place)) / 2)
+
+        return minimize(unfolded, first, method=name, options={"initial_simplex": simplex} | ends)
+
+    def bounded(function: Callable[[Any], float]) -> Any:
+        # SciPy's own first steps and differences suit no range from 0 to 1 and no instrument.
+        options = {
+            "powell": {"xtol": tolerance},
+            "cobyla": {"rhobeg": 0.25, "tol": tolerance},
+            "cobyqa": {"initial_tr_radius": 0.25, "final_tr_radius": tolerance},
+        }.get(name, {"eps": tolerance})
+        return minimize(function, start, method=name, bounds=[(0, 1)] * len(start), options=options)
+
+    name = (method or "nelder-mead").lower()
+    return nelder_mead if name == "nelder-mead" else bounded

@@ -8,6 +8,7 @@ from typing import Any
 import trio
 
 from ...devices import Caller, Event, Setting, StrettoError, caller
+from ..safety.locks import Deputy
 
 PATIENCE = 10.0
 """Seconds for putting settings back after a cancellation or an error."""
@@ -25,13 +26,13 @@ class Stashed:
     """What `stashing` found."""
 
     def __init__(self, values: dict[Setting, Any]) -> None:
-        self.values = values
+        self.values, self.job = values, caller.get()
         self._stops = {setting: setting.device.stops for setting in values}
         self._names = {f"{s.device.name}.{s.name}": s for s in values}
         self._due = dict.fromkeys(filter(moves, values))  # which commands change, too
 
     def notice(self, event: Event) -> None:
-        if event.kind == "set" and (setting := self._names.get(event.source)):
+        if setting := self._names.get(event.source):
             self._due[setting] = None
 
     def stopped(self, setting: Setting) -> bool:
@@ -70,11 +71,11 @@ class Stashed:
         if before is None or (present := await setting.get()) == before:
             return
         if moves(setting):
-            harmless = not (cut_short or self.stopped(setting))
+            harmless = not cut_short
         elif not device.states and device.has_safe_state():  # the setting itself is the switch
-            harmless = not (self.stopped(setting) or _job_has_ended())
+            harmless = not (self.stopped(setting) or _has_ended(self.job))
         elif cut_short and device.undos() and before > present:
-            with trio.move_on_after(WINDING_DOWN * _job_has_ended()):
+            with trio.move_on_after(WINDING_DOWN * _has_ended(self.job)):
                 while device.state.value not in device.resting:  # noqa: ASYNC110
                     await trio.sleep(0.005)
             harmless = device.state.value in device.resting or not self.stopped(setting)
@@ -83,21 +84,20 @@ class Stashed:
         if harmless:
             await setting.set(before)
         else:
-            device.warn(f"after a stop, its {setting.name} stays at {present}; it was {before}")
+            device.warn(
+                f"after an interruption, its {setting.name} stays at {present}; it was {before}"
+            )
 
 
 @asynccontextmanager
 async def stashing(settings: Iterable[Setting]) -> AsyncGenerator[Stashed]:
     """What the block has not restored or kept is put back as it ends, if that starts nothing."""
     stashed = Stashed({setting: await setting.get() for setting in settings})
-    with next(iter(stashed.values)).device.events.listening(stashed.notice):
+    with next(iter(stashed.values)).device.events.listening(stashed.notice, "set"):
         try:
             yield stashed
         finally:
-            # The job itself may have been stopped, or be paused.
-            tidier = Caller("stash", caller.get())
-            tidier.by_hand = True
-            token = caller.set(tidier)
+            token = caller.set(Deputy("stash", stashed.job))
             try:
                 with trio.move_on_after(PATIENCE, shield=True):
                     await stashed.restore(cut_short=True)
@@ -105,8 +105,7 @@ async def stashing(settings: Iterable[Setting]) -> AsyncGenerator[Stashed]:
                 caller.reset(token)
 
 
-def _job_has_ended() -> bool:
-    job: Caller | None = caller.get()
+def _has_ended(job: Caller | None) -> bool:
     while job and not getattr(job, "ending", None):
         job = job.parent
     return job is not None

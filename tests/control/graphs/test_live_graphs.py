@@ -1,0 +1,95 @@
+import pytest
+import trio
+from stretto.control.scans import live
+from stretto.devices import DeviceError, LimitError, StrettoError
+from stretto.processing import Graph, frames, mean
+from stretto.sessions import open_rig
+from stretto.sessions.rig_file import RigFile
+
+CAMERA = """
+[bench]
+driver = "simulated-bench"
+artefacts = {status_line = false}
+[camera]
+driver = "simulated-camera"
+shape = [32, 32]
+frame_rate = "400 Hz"
+lag = 10
+"""
+SPOT = """
+level = parameter(100)
+output(lit=mean(frames > level), light=mean(frames))
+"""
+MINE = """
+from stretto.processing import Graph, frames, mean, numpy_stage
+
+@numpy_stage
+def fussy(image):
+    if image.mean() > 1000:
+        raise ValueError("too bright")
+    return image
+
+graph = Graph(light=mean(fussy(frames)))
+"""
+
+
+def rig_file(folder, tables):
+    (folder / "spot.graph").write_text(SPOT)
+    (folder / "fussy_graph.py").write_text(MINE)
+    (folder / "rig.toml").write_text(CAMERA + tables)
+    return folder / "rig.toml"
+
+
+async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path):
+    tables = '[spot]\ngraph = "spot.graph"\nparameters.level = 4000\nlimits.level = [0, 4095]'
+    async with open_rig(rig_file(tmp_path, tables), out=tmp_path / "run") as rig:
+        assert await rig.camera.state.get() == "idle"
+        assert await rig.spot.lit.get() < 0.1
+        await rig.spot.level.set(50)
+        assert await rig.spot.lit.get() > 0.9
+        with pytest.raises(LimitError):
+            await rig.spot.level.set(5000)
+        before = await rig.spot.light.get()
+        await rig.camera.exposure.set("0.25 ms")
+        assert await rig.spot.light.get() == pytest.approx(before / 4, rel=0.03)
+        async with rig.spot.results() as results:
+            rows = [await anext(results) for _ in range(3)]
+        assert rows[0].keys() == {"frame", "time", "lit", "light"}
+        assert rows[0]["frame"] < rows[1]["frame"] < rows[2]["frame"]
+
+
+async def test_graphs_in_python_run_in_the_rig_or_beside_it_and_their_errors_come_back(tmp_path):
+    file = rig_file(tmp_path, '[mine]\ngraph = "fussy_graph:graph"')
+    async with open_rig(file, out=tmp_path / "run") as rig:
+        await rig.camera.exposure.set("3 ms")
+        with pytest.raises(DeviceError, match=r"mine\.light: .*too bright"):
+            await rig.mine.light.get()
+        await rig.camera.exposure.set("1 ms")
+        light = await rig.mine.light.get()
+        async with live(rig.camera, Graph(light=mean(frames))) as own:
+            await rig.camera.exposure.set("0.5 ms")
+            assert await own.get("light") == pytest.approx(light / 2, rel=0.03)
+            async for result in own:
+                assert result.info.exposure == 0.0005
+                break
+        await rig.bench.inject("camera", "hangs")
+        await trio.sleep(0.05)
+        with pytest.raises(StrettoError, match="no frames come from camera"):
+            await rig.mine.light.get()
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('graph = "absent.graph"', "absent.graph"),
+        ('graph = "output(a=frames + 1)"', "no output that is a number"),
+        ('graph = "output(state=mean(frames))"', "'state' is taken"),
+        ('graph = "spot.graph"\nparameters.levl = 1', "Did you mean 'level'"),
+        ('graph = "spot.graph"\ncamra = "camera"', "Did you mean 'camera'"),
+        ('graph = "fussy_graph:fussy"', "is not a stretto.processing.Graph"),
+        ("graph = 3", "in quotes"),
+    ],
+)
+def test_a_faulty_table_is_named(tmp_path, table, message):
+    with pytest.raises(StrettoError, match=rf"rig.toml: \[spot\] .*{message}"):
+        RigFile(rig_file(tmp_path, f"[spot]\n{table}"))
