@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -28,36 +28,31 @@ from .values import (
 
 _MOST_ITEMS = 1 << 16
 _OPERATORS: dict[Any, np.ufunc] = {
-    getattr(operator, ours): getattr(np, theirs)
-    for ours, theirs in (
-        pair.split(":")
-        for pair in [
-            "add:add",
-            "sub:subtract",
-            "mul:multiply",
-            "truediv:divide",
-            "floordiv:floor_divide",
-            "pow:power",
-            "mod:remainder",
-            "lshift:left_shift",
-            "rshift:right_shift",
-            "and_:bitwise_and",
-            "or_:bitwise_or",
-            "xor:bitwise_xor",
-            "neg:negative",
-            "pos:positive",
-            "invert:invert",
-            "not_:logical_not",
-            "lt:less",
-            "le:less_equal",
-            "gt:greater",
-            "ge:greater_equal",
-            "eq:equal",
-            "ne:not_equal",
-        ]
-    )
-} | {abs: np.absolute, pow: np.power}
-_MATH = {"pow": "power", "remainder": "another function than NumPy's"}
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.invert: np.invert,
+    operator.not_: np.logical_not,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    abs: np.absolute,
+    pow: np.power,
+}
 _STRUCTURAL = {len, zip, enumerate, reversed, list, tuple, slice, operator.is_, operator.is_not}
 _CONTAINERS = (tuple, list, np.ndarray)
 
@@ -152,7 +147,7 @@ class Calls:
                 return function(*things)
             function = _OPERATORS[function]
         elif from_math:
-            function = getattr(np, _MATH.get(name, name), None)
+            function = None if function is math.remainder else getattr(np, name, None)
             things = tuple(self(float, each) for each in things)
             if function is np.log and len(things) == 2:
                 return self(operator.truediv, *(self(math.log, each) for each in things))
@@ -217,6 +212,8 @@ class Calls:
 
     def _convert(self, dtype: np.dtype[Any], thing: Any) -> Value:
         value = self._listing.value(thing)
+        if value.dtype == dtype:
+            return replace(value, weak=False)
         bounds = value.bounds if value.whole and dtype != BOOL else None
         return self._listing.let(self._listing.cast(thing, dtype), dtype, False, bounds)
 

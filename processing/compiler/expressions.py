@@ -16,38 +16,32 @@ from .listing import Listing, Names, Unusable
 from .source import CompileError, Source
 from .values import Unsupported, Value, number
 
-_OPERATORS: dict[str, Any] = {
-    node: getattr(operator, name)
-    for node, name in (
-        pair.split(":")
-        for pair in [
-            "Add:add",
-            "Sub:sub",
-            "Mult:mul",
-            "Div:truediv",
-            "FloorDiv:floordiv",
-            "Mod:mod",
-            "Pow:pow",
-            "LShift:lshift",
-            "RShift:rshift",
-            "BitAnd:and_",
-            "BitOr:or_",
-            "BitXor:xor",
-            "USub:neg",
-            "UAdd:pos",
-            "Invert:invert",
-            "Lt:lt",
-            "Not:not_",
-            "LtE:le",
-            "Gt:gt",
-            "GtE:ge",
-            "Eq:eq",
-            "NotEq:ne",
-            "Is:is_",
-            "IsNot:is_not",
-            "MatMult:matmul",
-        ]
-    )
+_OPERATORS: dict[type[ast.AST], Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
 }
 _REDUCTIONS = {"sum", "mean", "min", "max", "any", "all"}
 
@@ -93,7 +87,7 @@ class Expressions:
         if isinstance(sign, ast.In | ast.NotIn):
             found = self.calls(operator.contains, *reversed(things))
             return found if isinstance(sign, ast.In) else self.calls(operator.not_, found)
-        return self.calls(_OPERATORS[type(sign).__name__], *things)
+        return self.calls(_OPERATORS[type(sign)], *things)
 
     def assign(self, target: ast.expr, thing: Any) -> None:
         if isinstance(target, ast.Name):

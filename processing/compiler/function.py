@@ -84,9 +84,7 @@ class KernelFunction:
             if isinstance(result, tuple | list | np.ndarray):
                 raise Unsupported("it must return one number")
             value = listing.value(result)
-            dtype = value.dtype
-            if dtype == DOUBLE or (value.weak and dtype.kind == "i"):
-                dtype = LONG if value.whole else FLOAT
+            dtype = LONG if value.weak and value.dtype.kind == "i" else value.dtype
             listing.lines.append(f"return {cast(value, dtype)};")
             body = listing.text()
             for name, image in images.items():
@@ -98,7 +96,7 @@ class KernelFunction:
             {keys[name]: stage for name, stage in stages.items()},
             dtype,
             reach={key: span for key, span in reach.items() if span != (0, 0)},
-            functions=[_maths()] * ("py_" in body),
+            functions=[maths()] * ("py_" in body),
             cost=body.count("\n") / 2 + 1 + _CALL_COST * len(re.findall(_COSTLY, body)),
             **options,
         )
@@ -139,5 +137,6 @@ def _stages(arguments: dict[str, Any]) -> dict[str, Stage]:
 
 
 @functools.cache
-def _maths() -> str:
+def maths() -> str:
+    """The C functions that compiled code calls."""
     return source_beside(__file__, "maths")

@@ -206,9 +206,9 @@ class Listing:
                 isinstance(each, Value | Centred | int | float | np.generic) for each in things
             ):
                 return variable([self.value(each) for each in things])
-            return Unusable("is not a number, or as many numbers, on every path that leads here")
+            return Unusable("is not a number, or as many numbers, on every path to here")
 
-        missing = Unusable("is not set on every path that leads here")
+        missing = Unusable("is not set on every path to here")
         names = dict.fromkeys(name for path in paths for name in path)
         return {name: join([path.get(name, missing) for path in paths]) for name in names}
 

@@ -1,4 +1,4 @@
-"""Translates a function's statements. Calls are inlined, and loops unrolled where they are short."""
+"""Translates a function's statements. Calls are inlined, and short loops unrolled."""
 
 import ast
 import operator

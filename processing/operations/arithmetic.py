@@ -1,4 +1,4 @@
-"""Arithmetic and comparisons of images, readings and numbers. It is done in float32: nothing wraps."""
+"""Arithmetic and comparisons of images, readings and numbers: in float32, so nothing wraps."""
 
 from collections.abc import Callable
 from typing import Any

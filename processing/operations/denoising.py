@@ -1,17 +1,21 @@
 """Denoising that keeps edges: wavelet shrinkage and non-local means."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ...acquisition import StrettoError
-from ..compiler import kernel
-from ..graph import Stage, operation
+from .. import graph
+from ..compiler import kernel, maths
+from ..graph import Constant, Kernel, Stage, operation, source_beside
 from .arithmetic import subtract
 from .checks import plane, real, whole
 from .levels import convert
 
 _SIGNS = (-1, 1)
+_DOWN, _ACROSS = 16, 64  # A tile of non-local means, which fits a GPU's local memory.
+_LARGEST_TEAM = 128
 
 
 @kernel
@@ -22,7 +26,7 @@ def _coarser(image: Any, step: int) -> Any:
 
 @kernel
 def _noise(image: Any, coarser: Any, threshold: Any, step: int) -> Any:
-    """What soft thresholding takes from a pixel, over the four Haar blocks that it is a corner of."""
+    """What soft thresholding takes from a pixel, in the four Haar blocks whose corner it is."""
     limit = 2 * threshold / step
     total = 0.0
     for sy, sx in [(sy, sx) for sy in _SIGNS for sx in _SIGNS]:
@@ -52,19 +56,6 @@ def wavelet_denoise(image: Stage, threshold: Stage | float, levels: int = 3) -> 
     return subtract(images[0], noise)
 
 
-@kernel(border="mirror")
-def _non_local_means(image: Any, strength: Any, patch: range, search: range) -> Any:
-    scale = -1 / max(strength * strength * len(patch) ** 2, 1e-30)
-    total, weights = 0.0, 0.0
-    for dy in list(search):
-        for dx in list(search):
-            distance = sum((image[dy + i, dx + j] - image[i, j]) ** 2 for i in patch for j in patch)
-            weight = np.exp(distance * scale)
-            total += weight * image[dy, dx]
-            weights += weight
-    return total / weights
-
-
 @operation
 def non_local_means(
     image: Stage, strength: Stage | float, patch: int = 5, search: int = 11
@@ -74,6 +65,18 @@ def non_local_means(
     if not patch % 2 == search % 2 == 1:
         raise StrettoError(f"patch and search must be odd, not {patch} and {search}.")
     if not isinstance(strength, Stage):
-        strength = real("strength", strength, 0)
-    windows = [range(-(n // 2), n // 2 + 1) for n in (patch, search)]
-    return _non_local_means.stage(convert(plane(image), np.float32), strength, *windows)
+        strength = Constant(np.float32(real("strength", strength, 0)))
+    if strength.shape != (1,):
+        raise StrettoError(f"strength is one number, not an image of shape {strength.shape}.")
+    rows, columns = plane(image).shape
+    stage = Kernel(
+        "non_local_means",
+        source_beside(__file__, "non_local_means"),
+        {"image": image, "strength": strength},
+        image.shape,
+        defines={"PATCH": patch // 2, "SEARCH": search // 2, "DOWN": _DOWN, "ACROSS": _ACROSS},
+        grid=(_LARGEST_TEAM, math.ceil(rows / _DOWN) * math.ceil(columns / _ACROSS)),
+        halo=patch // 2 + search // 2,
+    )
+    stage.functions = [source_beside(graph.__file__, "tiles"), maths()]
+    return stage

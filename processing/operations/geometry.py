@@ -11,7 +11,8 @@ from ..compiler import kernel, position
 from ..graph import Constant, Stage, operation
 from .checks import Size, one_of, plane, real, sides, whole
 from .levels import convert
-from .linear import gaussian, summand
+from .linear import gaussian
+from .windows import summand
 
 _LARGEST_BIN, _LONGEST_SIDE = 64, 1 << 16
 _NEAR = 16  # A longer shift would make the graph pad each tile with more than it gains.
@@ -101,7 +102,7 @@ def _stretch(image: Any, places: Any, shares: Any, axis: int) -> Any:
 
 @operation
 def resize(image: Stage, shape: Size, method: str = "linear", antialias: bool = True) -> Stage:
-    """Scales to (rows, columns). "linear" smooths first where it shrinks; "nearest" keeps the type."""
+    """Scales to (rows, columns). "linear" smooths before it shrinks; "nearest" keeps the type."""
     one_of("method", method, ("linear", "nearest"))
     old, new = plane(image).shape, sides("shape", shape, _LONGEST_SIDE)
     centres = [(np.arange(n)[None] + 0.5) * o / n for o, n in zip(old, new, strict=True)]

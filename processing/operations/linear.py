@@ -1,5 +1,6 @@
 """Convolution and the filters that are made of it. They give float32."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from ...acquisition import StrettoError
 from ..compiler import kernel
 from ..graph import Stage, operation
-from .checks import Size, one_of, operand, pair, plane, real, sides
+from .checks import Size, one_of, operand, pair, plane, real
+from .windows import LARGEST_WINDOW, over_rectangle, summand, total
 
-LARGEST_WINDOW = 1025
 _MOST_WEIGHTS = 64 * 64
 _MOST_UNROLLED = 1100
 _SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
@@ -19,36 +20,23 @@ _Terms = list[tuple[float, list[tuple[int, int]]]]
 
 
 @kernel
-def summand(pixel: Any) -> Any:
-    """A camera's integers add up exactly, and sooner than they convert."""
-    return np.int32(pixel) if pixel.dtype.itemsize < 4 else np.float32(pixel)
-
-
-@kernel
 def _weighted(image: Any, terms: _Terms) -> Any:
     parts = [
-        weight * np.float32(_total([summand(image[offset]) for offset in offsets]))
+        weight * np.float32(total([summand(image[offset]) for offset in offsets]))
         for weight, offsets in terms
     ]
-    return _total(parts) if parts else np.float32(0)
-
-
-@kernel
-def _total(parts: list[Any]) -> Any:
-    """In a few chains, which a processor works on side by side."""
-    chains = [sum(parts[n + 4 :: 4], parts[n]) for n in range(min(4, len(parts)))]
-    return sum(chains[1:], chains[0])
+    return total(parts) if parts else np.float32(0)
 
 
 @kernel
 def _tabled(image: Any, weights: Any, top: int, left: int) -> Any:
     rows, columns = len(weights), len(weights[0])
-    total = 0.0
+    result = 0.0
     for i in range(rows):
-        total += _total(
+        result += total(
             [weights[i, j] * np.float32(image[i - top, j - left]) for j in range(columns)]
         )
-    return total
+    return result
 
 
 def _terms(weights: NDArray[Any]) -> _Terms:
@@ -111,11 +99,15 @@ def gaussian(
     return _separably(image, down, across, "gaussian", border)
 
 
+@kernel
+def _sum(pixels: list[Any]) -> Any:
+    return np.float32(total([summand(each) for each in pixels]))
+
+
 @operation
 def box(image: Stage, size: Size = 3, border: str = "reflect") -> Stage:
     """The mean of a rectangle around each pixel."""
-    down, across = (np.full(n, 1 / n) for n in sides("size", size, LARGEST_WINDOW))
-    return _separably(image, down, across, "box", border)
+    return over_rectangle(image, _sum, size, "box", border) / math.prod(pair("size", size))
 
 
 @kernel

@@ -9,13 +9,9 @@ from ...acquisition import StrettoError
 from ..compiler import kernel
 from ..graph import Stage, operation
 from .checks import Size, plane, sides
-from .linear import LARGEST_WINDOW
+from .windows import fold, over_rectangle, span
 
 _LARGEST_SORTED, _LARGEST_MEDIAN, _LARGEST_FOOTPRINT = 81, 101, 51
-
-
-def _offsets(side: int) -> range:
-    return range(-(side // 2), side - side // 2)
 
 
 @kernel
@@ -52,33 +48,22 @@ def median(image: Stage, size: Size = 3, border: str = "reflect") -> Stage:
     """The middle value of a rectangle around each pixel; of an even number, the upper one."""
     rows, columns = sides("size", size, _LARGEST_MEDIAN)
     function = _sorted_median if rows * columns <= _LARGEST_SORTED else _searched_median
-    window = _offsets(rows), _offsets(columns)
+    window = span(rows), span(columns)
     return function.stage(plane(image), *window, name="median", border=border)
-
-
-@kernel
-def _extreme(image: Any, which: Any, offsets: list[tuple[int, int]]) -> Any:
-    return which([image[offset] for offset in offsets])
 
 
 def _morph(image: Stage, sign: int, size: Size, footprint: ArrayLike | None, border: str) -> Stage:
     """Erodes for a sign of 1. For -1 it dilates, with the footprint turned, so that they cancel."""
+    join, name = (np.min, "erode") if sign > 0 else (np.max, "dilate")
     if footprint is None:
-        rows, columns = sides("size", size, LARGEST_WINDOW)
-        masks = [np.ones((rows, 1)), np.ones((1, columns))]
-    else:
-        masks = [mask := np.asarray(footprint, bool)]
-        if mask.ndim != 2 or not mask.any() or max(mask.shape) > _LARGEST_FOOTPRINT:
-            raise StrettoError(
-                f"A footprint is rows of 0 and 1, with some 1, up to {_LARGEST_FOOTPRINT} on a side."
-            )
-    which, name = (np.min, "erode") if sign > 0 else (np.max, "dilate")
-    for mask in masks:
-        offsets = (sign * (np.argwhere(mask) - np.array(mask.shape) // 2)).tolist()
-        image = _extreme.stage(
-            plane(image), which, [*map(tuple, offsets)], name=name, border=border
+        return over_rectangle(image, join, size, name, border, sign)
+    mask = np.asarray(footprint, bool)
+    if mask.ndim != 2 or not mask.any() or max(mask.shape) > _LARGEST_FOOTPRINT:
+        raise StrettoError(
+            f"A footprint is rows of 0 and 1, with some 1, up to {_LARGEST_FOOTPRINT} on a side."
         )
-    return image
+    offsets = (sign * (np.argwhere(mask) - np.array(mask.shape) // 2)).tolist()
+    return fold.stage(join, plane(image), [*map(tuple, offsets)], name=name, border=border)
 
 
 @operation
