@@ -69,6 +69,12 @@ class ProtocolFile:
             {n.attr for n in nodes if isinstance(n.value, ast.Name) and n.value.id == rig}
         )
 
+    def sheet_arguments(self) -> set[str]:
+        """The names of the variables that this file passes to `sheet`."""
+        calls = (n for n in ast.walk(ast.parse(self.source)) if isinstance(n, ast.Call))
+        paths = (call.args[0] for call in calls if call.args and ast.unparse(call.func) == "sheet")
+        return {path.id for path in paths if isinstance(path, ast.Name)}
+
     def explain(self, error: BaseException) -> str:
         """One line for a refusal or a failed device; for a bug, a traceback of the user's code."""
         if isinstance(error, BaseExceptionGroup):

@@ -71,7 +71,7 @@ async def rinse(
         await pump.rig.protocol.wait(soak)
     if old_rate is not None and old_rate.magnitude:  # 0 is a pump's word for "never set"
         await pump.rate.set(old_rate)
-    if old_port is not None and not old_port.startswith("position "):
+    if valve is not None and old_port and not old_port.startswith("position "):
         await valve.select(old_port)
     return total
 

@@ -18,6 +18,7 @@ from ...devices import (
     Stage,
     TemperatureController,
     Valve,
+    quantity,
 )
 from .pause import switch_of
 
@@ -35,7 +36,7 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         given = ", ".join(str(value) for value in self.arguments.values())
-        call = f" = {given}" if self.verb == "set" else f"({given})"
+        call = f" = {quantity(given):g}" if self.verb == "set" else f"({given})"
         return f"{self.device}.{self.member}{call}"
 
 

@@ -36,8 +36,8 @@ async def choose(
 async def decide(ask: Ask, dose: Given, instead: Given | None = None) -> str | float:
     """What is to become of a dose that comes again: "skip", "again", or the µL to give."""
     gone = Quantity(dose.gone, "uL")
-    step = dose.place.rpartition("/")[2].partition("#")[0]
-    account = f"{dose}, {f'in the step {step}' if step else 'outside any step'}, "
+    where = f"in the step {dose.step!r}" if dose.step else "outside any step"
+    account = f"{dose}, {where}, "
     if dose.exact:
         account += f"had delivered {gone:.4g}."
     else:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import trio
@@ -16,8 +16,11 @@ from .checkpoint import Checkpoint
 class Given:
     """A dose that reached a pump, in one attempt or in several. Volumes are in µL."""
 
+    NOTED: ClassVar = ("id", "place", "step", "pump", "volume")
+
     id: int
     place: str
+    step: str
     pump: str
     volume: float | None
     """None for `start`."""
@@ -149,7 +152,7 @@ class History:
 
     def _give(self, note: dict[str, Any]) -> Given:
         if note["afresh"] or note["id"] not in self.doses:
-            self.doses[note["id"]] = Given(note["id"], note["place"], note["pump"], note["volume"])
+            self.doses[note["id"]] = Given(*(note[key] for key in Given.NOTED))
         return self.doses[note["id"]]
 
     def _cut(self, time: float) -> None:

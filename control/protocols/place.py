@@ -27,6 +27,7 @@ class Place:
     path: str = ""
     """Names the step that it is, or is in, in the same way at each attempt."""
     task: trio.lowlevel.Task | None = None
+    title: str = ""
     visits: Counter[str] = field(default_factory=Counter[str])
     outcomes: list[dict[str, Any]] = field(default_factory=list[dict[str, Any]])
     whole: bool = True
@@ -34,7 +35,16 @@ class Place:
     """Of a stream that is being played again, and had ended its block with an error."""
 
     def block(self, doomed: trio.CancelScope | None = None) -> "Place":
-        return Place(self.rig, self.history, self, self.path, self.task, self.visits, doomed=doomed)
+        return Place(
+            self.rig,
+            self.history,
+            self,
+            self.path,
+            self.task,
+            self.title,
+            self.visits,
+            doomed=doomed,
+        )
 
     def lineage(self) -> Iterator["Place"]:
         yield self
@@ -84,11 +94,10 @@ def failure(error: BaseException) -> dict[str, Any]:
 def fingerprint(value: Any) -> str:
     """The same text at each attempt. A device goes by its name, other objects by their type."""
 
-    def label(other: Any) -> str:
-        return (
-            vars(other)["_path"]
-            if "_path" in getattr(other, "__dict__", ())
-            else type(other).__name__
+    def label(other: object) -> str:
+        members: dict[str, Any] = getattr(other, "__dict__", {})
+        return members.get("_path") or (
+            members["name"] if "verb" in members else type(other).__name__
         )
 
     return json.dumps(freeze(value, label))

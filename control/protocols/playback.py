@@ -26,8 +26,8 @@ class Playback:
         self._pumps = {name for name, about in descriptions.items() if about.family == "pump"}
         self.recovery = Recovery(link, history)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._link, name)
+    def job(self, *about: Any) -> Any:
+        return self._link.job(*about)
 
     async def call(
         self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
@@ -45,7 +45,7 @@ class Playback:
             await self.recovery.catch_up()
         try:
             if device in self._pumps and member in ("dispense", "start"):
-                result = await self.recovery.dose(place.path, device, member, args, kwargs, outcome)
+                result = await self.recovery.dose(place, device, member, args, kwargs, outcome)
             else:
                 result = await self._link.call(device, member, verb, args, kwargs)
         except BaseException as error:

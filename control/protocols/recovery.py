@@ -9,6 +9,7 @@ from ...devices import Quantity, StrettoError, magnitude
 from .checkpoint import Order
 from .choices import choose, decide
 from .history import Given, History
+from .place import Place
 
 
 class Recovery:
@@ -59,7 +60,7 @@ class Recovery:
 
     async def dose(
         self,
-        place: str,
+        place: Place,
         pump: str,
         member: str,
         args: Sequence[Any],
@@ -71,20 +72,20 @@ class Recovery:
         if member == "dispense" and (given := [*args, *kwargs.values()]):
             volume = _microlitres(given[0])
         owed = [dose for dose in history.doses.values() if dose.pump == pump]
-        known = (place, volume)
+        known = (place.path, volume)
         dose = next(
             (d for d in owed if d.answer is not None and (d.place, d.volume) == known), None
         )
         if dose:
             del history.doses[dose.id]
         else:
-            dose = Given(history.next_dose, place, pump, volume, answer="again")
+            dose = Given(history.next_dose, place.path, place.title, pump, volume, answer="again")
             history.next_dose += 1
             if suspect := next((d for d in owed if not d.suspected), None):
                 suspect.suspected, dose.gone = True, suspect.gone
                 dose.answer = await decide(self._ask, suspect, instead=dose)
         outcome["dose"] = dose.id
-        about = {"id": dose.id, "place": place, "pump": pump, "volume": volume}
+        about = {key: getattr(dose, key) for key in Given.NOTED}
         before = 0.0 if dose.answer == "again" else dose.gone
         if dose.answer == "skip":
             await self.note("skipped dose", about)

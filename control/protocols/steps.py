@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import count
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, cast, overload
 
 import trio
 
@@ -36,7 +36,7 @@ def step(title: Any = None, /, *, takes: Amount | None = None) -> Any:
     The title is filled in from the arguments. `takes` is only for showing the time left.
     """
     if callable(title):
-        return step()(title)
+        return step()(cast(Step[..., Any], title))
 
     def decorate(function: Step[P, T]) -> Step[P, T]:
         if not inspect.iscoroutinefunction(function):
@@ -126,7 +126,7 @@ async def _take(
     try:
         with ungrouped():
             async with conductor.step(title, name, takes, _loop.get()):
-                token = present.set(Place(outer.rig, history, outer, path, task))
+                token = present.set(Place(outer.rig, history, outer, path, task, title))
                 try:
                     result = await run()
                 finally:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from statistics import fmean
 
 import msgspec
 
@@ -87,7 +86,7 @@ class Timetable:
 
     def _expected(self, entry: Entry) -> float | None:
         took = self._took.get(entry.function)
-        return entry.takes or (fmean(took) if took else None)
+        return entry.takes or (sum(took) / len(took) if took else None)
 
 
 def _clock(seconds: float) -> str:

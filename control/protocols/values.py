@@ -16,7 +16,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -149,7 +149,7 @@ def _rebuild(name: str, content: Any) -> Any:
     values = dict(zip(fields, content, strict=True))
     if not dataclasses.is_dataclass(kind):
         return kind(**values)
-    record = object.__new__(kind)  # its `__post_init__` has had its say already
+    record = object.__new__(cast(Any, kind))  # its `__post_init__` has had its say already
     for field, value in values.items():
         object.__setattr__(record, field, value)
     return record

@@ -136,8 +136,12 @@ class Pump(Output):
         """Starts again after a pause, if it was running without end. Guards have their say."""
         if self.state.value == "paused" and self.endless:
             await self.gate.admit("command", self, "start", _GOING_ON, {"arguments": {}})
-            self._held = False
-            await self._set_going("running")
+            try:
+                await self._set_going("running")
+                self._held = False
+            finally:
+                if self._held and not self._moving:  # so that the next try starts it
+                    self.enter("paused")
 
     def carry_over(self, volume: float) -> None:
         """Charges the budget with the µL that went out before a run was resumed."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from ...control.protocols import Awaits, Ending, History, Playback, fingerprint, play
+from ...control.protocols import Awaits, Ending, History, Playback, depends_on, fingerprint, play
 from ...devices import plain, ungrouped
 from ..link import Channel, Client
 from ..protocol_file import ProtocolFile
@@ -37,6 +37,9 @@ class Runner:
         resumed = options[1] if options and options[0] == "--resume" else None
         self._options = options[2:] if resumed else options
         self._arguments = parse_options(file, self._options)
+        for name in file.sheet_arguments():  # a mistyped one should not come up an hour later
+            if isinstance(path := self._arguments.get(name), str | Path) and path:
+                depends_on(path)
         self._history, self._preface = History(), ""
         if resumed:
             from ..resume import Resumption

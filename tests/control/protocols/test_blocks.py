@@ -40,8 +40,8 @@ async def test_a_rinse_puts_rate_and_port_back(lab, autojump_clock):
 
 async def test_a_flow_can_be_ramped_at_a_rate(lab, autojump_clock):
     async with lab() as (rig, real):
-        await ramp(rig.pump.rate, "0 uL/min", rate="30 uL/min/min")
-        assert (real.pump.rate.value, round(trio.current_time())) == (0, 120)
+        await ramp(rig.pump.rate, "0 uL/min", rate="300 uL/min/min")
+        assert (real.pump.rate.value, round(trio.current_time())) == (0, 12)
 
 
 @pytest.mark.parametrize(

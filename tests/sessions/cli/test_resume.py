@@ -1,6 +1,12 @@
 import os
 import signal
+import sys
 from pathlib import Path
+
+import pytest
+from stretto.devices import StrettoError
+from stretto.sessions.protocol_file import ProtocolFile
+from stretto.sessions.resume import Resumption
 
 ASSAY = """
 import pathlib, time, trio
@@ -50,20 +56,24 @@ def kill_in_the_dose(lab, name, *victims):
     lab.finish()
 
 
-def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab):
+def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab, monkeypatch):
     (lab.folder / "samples.csv").write_text(SHEET)
     lab.start(ASSAY, "--samples", "samples.csv", opening="")
     kill_in_the_dose(lab, "B", lambda: lab.pid("rig"))
     assert lab.run.outcome == "crashed"
 
-    for name, refusal in (("samples.csv", "samples.csv has changed"), ("assay.py", "assay.py has")):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    earlier, arguments = Resumption(lab.run.path), {"samples": Path("samples.csv"), "power": "5 mW"}
+    for name in ("samples.csv", "assay.py"):
         before = (file := lab.folder / name).read_text()
         file.write_text(before + "\n")
-        assert resume(lab, "yes\nagain\n").finish() == 1
-        assert refusal in lab.err
+        with pytest.raises(StrettoError, match=f"{name} has changed"):
+            earlier.check(ProtocolFile(lab.folder / "assay.py"), arguments)
         file.write_text(before)
-    assert resume(lab, "yes\nagain\n", "--samples", "samples.csv", "--power", "6 mW").finish() == 1
-    assert "other arguments" in lab.err
+    with pytest.raises(StrettoError, match="other arguments"):
+        earlier.check(ProtocolFile(lab.folder / "assay.py"), arguments | {"power": "6 mW"})
+    with pytest.raises(StrettoError, match="the run used rig"):
+        earlier.enter(None, Path("other.toml"))
 
     resume(lab, "yes\nskip\n")
     kill_in_the_dose(lab, "C", lambda: lab.process.pid)

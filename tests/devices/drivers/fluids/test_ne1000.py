@@ -487,3 +487,21 @@ async def test_a_protocol_runs_on_a_laser_a_pump_and_a_bath(
     assert "standby" in output
     assert (fake.done.count("RUN"), fake.held["status"], fake.held["SAF"]) == (1, "S", 0)
     assert (fake.phase["RAT"], fake.phase["DIR"]) == ("50.00UM", "INF")
+
+
+@pytest.mark.parametrize("after", [0.01, 0.05, 3.33, 9.99, 10.05, 10.1, 10.2])
+async def test_a_paused_dose_goes_on_from_what_the_pump_has_counted(after, autojump_clock):
+    async with pumping() as (pump, fake), trio.open_nursery() as nursery:
+        fake.delay = 0.01
+        await pump.rate.set("600 uL/min")
+        nursery.start_soon(pump.dispense, "100 uL")
+        await trio.sleep(after)
+        pump.gate.stopwatch.pause()
+        await pump.pause()
+        await trio.sleep(60)
+        assert not fake.active
+        pump.gate.stopwatch.resume()
+        pump.events.emit("resume", "protocol")
+        await trio.sleep(20)
+        assert fake.pumped["INF"] == pytest.approx(100, abs=0.02)
+        assert (pump.state.value, pump.fault) == ("stopped", "")

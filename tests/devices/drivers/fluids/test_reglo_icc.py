@@ -199,3 +199,17 @@ async def test_a_stop_that_it_acknowledges_but_ignores_is_an_error(autojump_cloc
         with pytest.raises(DeviceError, match="still runs"):
             await first.stop()
         fake.stuck = False
+
+
+async def test_a_paused_dose_goes_on_with_its_rest(autojump_clock):
+    async with pumping() as (first, _, fake), trio.open_nursery() as nursery:
+        nursery.start_soon(first.dispense, "10 uL")
+        await trio.sleep(3.3)
+        first.gate.stopwatch.pause()
+        await first.pause()
+        await trio.sleep(60)
+        assert fake.pumped["1"] == pytest.approx(3.3, abs=0.1)
+        first.gate.stopwatch.resume()
+        first.events.emit("resume", "protocol")
+        await trio.sleep(20)
+        assert fake.pumped["1"] == pytest.approx(10, abs=0.05)
