@@ -36,11 +36,11 @@ class Sites:
 
     later = staticmethod(later)
 
-    def __init__(self, hold: Callable[[Any, str], object]) -> None:
+    def __init__(self, hold: Callable[[Any, str], object], beside: Callable[[Any], Any]) -> None:
         self.needs: list[Need] = []
         """All that each site has needed. Nothing at all, if it never ran."""
         self._plain: list[type | None] = []
-        self._hold = hold
+        self._hold, self._beside = hold, beside
 
     def mark(self, node: ast.AST) -> None:
         vars(node)["site"] = len(self.needs)
@@ -71,8 +71,10 @@ class Sites:
         return value
 
     def entered(self, site: int, value: Any) -> Any:
-        self._note(site, value)
-        return entered(value)
+        return entered(self.block(site, value))
+
+    def block(self, site: int, value: Any) -> Any:
+        return self._beside(value) if Need.HOLD in self._note(site, value) else value
 
     def opened(self, site: int, value: Any) -> Any:
         self._note(site, value)
@@ -218,11 +220,15 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         return self.visit_Expr(node)
 
-    def visit_With(self, node: ast.With) -> ast.stmt:
+    def visit_With(self, node: ast.With | ast.AsyncWith) -> ast.stmt:
         self.generic_visit(node)
+        hook = "entered" if isinstance(node, ast.With) else "block"
         for item in node.items:
-            item.context_expr = _through("entered", item, item.context_expr)
+            item.context_expr = _through(hook, item, item.context_expr)
         return node
+
+    def visit_AsyncWith(self, node: ast.AsyncWith) -> ast.stmt:
+        return self.visit_With(node)
 
     def visit_For(self, node: ast.For) -> ast.stmt:
         self.generic_visit(node)

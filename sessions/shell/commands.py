@@ -21,7 +21,7 @@ _TOUR = [
     ("jobs()   cancel(1)", "list jobs, cancel one"),
     ('save("assay.py")', "what was typed, as a protocol"),
     ("Tab   Ctrl-R   Alt-Enter", "complete, search the history, run a block"),
-    ("Ctrl-C   F2", "stop the command; pause or continue the rig"),
+    ("Ctrl-C   Ctrl-Z", "stop the command; pause or continue the rig"),
     ("Ctrl-D", "make the rig safe and leave"),
 ]
 

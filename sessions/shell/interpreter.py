@@ -4,7 +4,6 @@ import inspect
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -35,7 +34,7 @@ class Interpreter:
         self._process, self._console = process, console
         self._loops, self._awaits = Loops(process), ThreadsAwaits(lambda _: None)
         self._cells: list[Cell] = []
-        self._sites = Sites(self._hold)
+        self._sites = Sites(self._hold, self._loops.beside)
         self._module = ModuleType("__shell__")  # so that dataclasses and pickle find their way back
         self._names = vars(self._module)
         self._count = self._status = 0
@@ -44,8 +43,12 @@ class Interpreter:
     def run(self) -> int:
         """Returns the exit status."""
         sys.modules[self._module.__name__] = self._module
-        with suppress(StrettoError), ungrouped():  # the rig has ended, and its report says why
-            trio.run(self._serve)
+        try:
+            with ungrouped():
+                trio.run(self._serve)
+        except StrettoError:
+            if not (self._leaving or self._process.report["outcome"]):  # or the report says why
+                raise
         return self._status
 
     @awaiting_anywhere

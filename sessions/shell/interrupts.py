@@ -1,5 +1,6 @@
 """Brings Ctrl-C to the foreground command, whether that waits or blocks, and to nothing else."""
 
+import queue
 import threading
 import time
 from collections.abc import Generator
@@ -21,8 +22,11 @@ class Interrupts:
         self.pressed = False
         """During the present command, or else the last one."""
         self._scope: trio.CancelScope | None = None
+        self._cancelled: trio.CancelScope | None = None
         self._token = trio.lowlevel.current_trio_token()
         self._delivered = -_BURST
+        self._retries = queue.SimpleQueue[trio.CancelScope]()  # which a signal handler may use
+        threading.Thread(target=self._retry, daemon=True).start()
 
     @contextmanager
     def command(self) -> Generator[trio.CancelScope]:
@@ -43,18 +47,18 @@ class Interrupts:
             self._delivered = time.monotonic()
             raise KeyboardInterrupt
         # It may be in `print` now, and back in an endless loop before trio has another turn.
-        retry = threading.Timer(0.01, self._retry, [scope])
-        retry.daemon = True
-        retry.start()
+        self._retries.put(scope)
 
     def _cancel(self, scope: trio.CancelScope) -> None:
-        if not scope.cancel_called:
-            self._delivered = time.monotonic()
+        if self._cancelled is not scope:
+            self._cancelled, self._delivered = scope, time.monotonic()
             scope.cancel()
 
-    def _retry(self, scope: trio.CancelScope) -> None:
-        if self._scope is scope and not scope.cancel_called:
-            interrupt_main_thread()
+    def _retry(self) -> None:
+        while scope := self._retries.get():
+            time.sleep(0.002)
+            if self._scope is scope and self._cancelled is not scope and self._retries.empty():
+                interrupt_main_thread()
 
 
 def _users_code_runs(frame: FrameType | None) -> bool:

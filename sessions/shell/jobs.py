@@ -3,43 +3,19 @@
 import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
 import trio
 
-from ...control.protocols import Ending, PendingCall
+from ...control.protocols import PendingCall
 from ...devices import StrettoError, ungrouped
 from .awaiting import Need, later, need_of
+from .flag import Flag
 from .names import is_ours
 
 Work = Callable[[], Awaitable[None]]
-_BLOCKED = 0.1
-"""Seconds after which a job that has not taken its cancellation is stopped in the rig."""
-_WINDING_UP = 3.0
-
-
-class Flag:
-    """An event that any thread may set, and any thread's loop may wait for."""
-
-    def __init__(self) -> None:
-        self.is_set = False
-        self._waiters: list[tuple[trio.lowlevel.TrioToken, trio.Event]] = []
-
-    def set(self) -> None:
-        self.is_set = True
-        for token, event in list(self._waiters):
-            with suppress(trio.RunFinishedError):
-                token.run_sync_soon(event.set)
-
-    async def wait(self) -> None:
-        self._waiters.append(waiter := (trio.lowlevel.current_trio_token(), trio.Event()))
-        try:
-            if not self.is_set:
-                await waiter[1].wait()
-        finally:
-            self._waiters.remove(waiter)
 
 
 class BackgroundJob:
@@ -51,28 +27,22 @@ class BackgroundJob:
         """Then "done", "cancelled" or "failed"."""
         self.result: Any = None
         self.error: BaseException | None = None
-        self.started = False
+        self.started = self.awaited = False
         self.holds = False
         """It holds a block open, and may never end by itself."""
         self.begun, self.unwanted, self.over = Flag(), Flag(), Flag()
         self.since = time.monotonic()
         self.until: float | None = None
-        self.stop_in_rig: Callable[[Ending], object] | None = None
 
     async def cancel(self) -> None:
         """Ends the job, and returns once what it had started is stopped."""
         self.unwanted.set()
-        with trio.move_on_after(_BLOCKED):
-            await self.over.wait()
-        if self.stop_in_rig and not self.over.is_set:
-            self.stop_in_rig(Ending("interrupted", "Cancelled."))
-        with trio.move_on_after(_WINDING_UP):
-            return await self.over.wait()
-        print(f"Job {self.number} is busy. It can start nothing more, and ends at its next wait.")
+        await self.over.wait()
 
     async def wait(self) -> Any:
         """Returns the job's result when it has ended, or raises its error."""
         await self.over.wait()
+        self.awaited = True
         if self.error:
             raise self.error
         return self.result
@@ -150,20 +120,10 @@ class Jobs:
         raise StrettoError(f"there is no job {job!r:.40}; `jobs()` lists them")
 
     async def _supervise(self, job: BackgroundJob, work: Work) -> None:
-        async def cancel_on_request() -> None:
-            await job.unwanted.wait()
-            scope.cancel()
-
         try:
-            with ungrouped(), trio.CancelScope() as scope:
-                async with (
-                    self._rig.job(f"job {job.number}", detached=True) as job.stop_in_rig,
-                    trio.open_nursery() as nursery,
-                ):
-                    nursery.start_soon(cancel_on_request)
-                    await work()
-                    job.state = "done"
-                    nursery.cancel_scope.cancel()
+            async with job.unwanted.cancelling(), self._rig.job(f"job {job.number}", detached=True):
+                await work()
+                job.state = "done"
         except (Exception, SystemExit) as error:
             if not (job.unwanted.is_set and isinstance(error, StrettoError)):
                 job.state, job.error = "failed", error

@@ -6,6 +6,7 @@ the keyword, as in a lambda or a function that is handed to scipy, the shell's o
 
 import ast
 import inspect
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ class Keywords(ast.NodeTransformer):
         self._async: set[str] = set()
         """The functions that become async."""
         nodes = list(ast.walk(tree))
+        self._concurrent = any(map(self._runs_beside, nodes))
         plain = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
         self._async |= {
             n.name for n in nodes if isinstance(n, ast.FunctionDef) and self._is_step(n)
@@ -37,6 +39,15 @@ class Keywords(ast.NodeTransformer):
         plain -= {name for node in nodes for name in self._kept_plain(node)}
         while more := plain & {*self._waiting(nodes)} - self._async:
             self._async |= more
+
+    def _runs_beside(self, node: ast.AST) -> bool:
+        """Whether it starts something that a `time.sleep` would hold up."""
+        if isinstance(node, ast.Call):
+            return any(calls(node, name, self._namespace) for name in ("background", "together"))
+        return "site" in vars(node) and Need.HOLD in Need(self._needs[site_of(node)])
+
+    def _sleeps(self, node: ast.Call) -> bool:
+        return self._concurrent and resolve(node.func, self._namespace) is time.sleep
 
     def _is_step(self, node: ast.FunctionDef) -> bool:
         return is_step(node, self._namespace)
@@ -102,7 +113,7 @@ class Keywords(ast.NodeTransformer):
         function = resolve(node.func, self._namespace)
         if is_deferred(node):
             return Need.NOTHING
-        if ast.unparse(node.func) in self._async or self._is_a_jobs(node):
+        if ast.unparse(node.func) in self._async or self._is_a_jobs(node) or self._sleeps(node):
             return Need.AWAIT
         if need:
             return need & (Need.AWAIT | Need.NOTHING) or Need.NOTHING
@@ -152,6 +163,10 @@ class Keywords(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         need, certain, parent = self._need(node), self._certain(node), self._parents.get(node)
+        if self._sleeps(node):
+            if not certain:
+                return self.generic_visit(node) and node
+            node.func = ast.Attribute(ast.Name("trio", ast.Load()), "sleep", ast.Load())
         if self._is_a_jobs(node):
             self.has_jobs = True
             if ast.unparse(node.func) == "cancel":
@@ -167,8 +182,10 @@ class Keywords(ast.NodeTransformer):
         held = "site" in vars(node) and self._needs[site_of(node)] == Need.HOLD
         self.generic_visit(node)
         if held:
-            self.has_jobs = True
-            call = ast.Call(ast.Name("background", ast.Load()), [node.value], [])
+            self.has_jobs, block = True, node.value
+            call = ast.Call(ast.Name("background", ast.Load()), [block], [])
+            if isinstance(block, ast.Call):  # so that the job itself makes the block
+                call.args, call.keywords = [block.func, *block.args], block.keywords
             node.value = (
                 ast.Await(call) if self._may_await(node) else self._through("awaited", call)
             )

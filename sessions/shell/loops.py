@@ -6,6 +6,7 @@ Code that blocks then holds up only its own thread: the foreground, or one backg
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from contextvars import Context, copy_context
 from typing import Any
 
 import trio
@@ -15,6 +16,10 @@ from ...devices import StrettoError, ungrouped
 from ..link import Client
 from ..private import PrivateRig
 from .awaiting import awaiting_anywhere
+from .flag import Flag
+
+_WINDING_UP = 0.2
+"""Seconds that a cancelled thread may take, before what it has started is undone anyway."""
 
 
 class ThreadsAwaits(Awaits, threading.local):
@@ -46,7 +51,12 @@ class Loops:
         async with self._process.client(**listeners) as self._here.client:
             yield self.client
 
-    def start(self, work: Callable[[], Awaitable[None]], then: Callable[[], object]) -> None:
+    def start(
+        self,
+        work: Callable[[], Awaitable[None]],
+        then: Callable[[], object],
+        context: Context | None = None,
+    ) -> None:
         """Runs `work` in a new thread. `then` comes however that ends, as when the rig is gone."""
 
         @awaiting_anywhere
@@ -61,7 +71,49 @@ class Loops:
             finally:
                 then()
 
-        threading.Thread(target=run, daemon=True).start()
+        threading.Thread(target=(context or Context()).run, args=[run], daemon=True).start()
+
+    async def apart(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Awaits `work` in a new thread, for the present job. If it blocks, it is left behind."""
+        unwanted, over = Flag(), Flag()
+        errors: list[BaseException] = []
+
+        async def run() -> None:
+            try:
+                async with unwanted.cancelling():
+                    await work()
+            except (Exception, SystemExit) as error:
+                errors.append(error)
+
+        self.start(run, over.set, copy_context())
+        try:
+            await over.wait()
+        finally:
+            unwanted.set()
+            with trio.move_on_after(_WINDING_UP, shield=True):
+                await over.wait()
+        if errors:
+            raise errors[0]
+
+    @asynccontextmanager
+    async def beside(self, reaction: Any) -> AsyncGenerator[Any]:
+        """Enters a reaction in a new thread, so that the code in its block cannot hold it up."""
+        begun, acted, left = Flag(), Flag(), Flag()
+
+        async def hold() -> None:
+            async with reaction, left.cancelling():
+                wait, reaction.wait = reaction.wait, acted.wait  # its own is bound to this loop
+                begun.set()
+                await wait()
+                acted.set()
+                await trio.sleep_forever()
+
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.apart, hold)
+                await begun.wait()
+                yield reaction
+                left.set()
 
     async def call(self, *call: Any) -> Any:
         return await self.client.call(*call)

@@ -12,7 +12,8 @@ _FROM = {
     "control.protocols": "step track sheet wait_until deadline ramp dispense rinse ask together "
     "pause_when DeadlineError",
     "control.feedback": "on when clip pid",
-    "control.scans": "scan sweep latest_scan maximise minimise within autofocus set_angle stash lock",
+    "control.scans": "scan sweep latest_scan maximise minimise within autofocus set_angle stash "
+    "lock LockedError",
     "devices": "Quantity StrettoError UnitError LimitError StateError DeviceError InterlockError",
 }
 BLOCKS = {name: f"stretto.{package}" for package, names in _FROM.items() for name in names.split()}

@@ -37,7 +37,7 @@ def tell_of(event: Event) -> tuple[str, str] | None:
         case "unsafe":
             return f"DANGER: {event.source} could not be made safe: {data['error']}", "error"
         case "pause":
-            return f"Paused ({data['reason']}). F2 continues.", "warning"
+            return f"Paused ({data['reason']}). Ctrl-Z continues.", "warning"
         case "resume":
             return "Continued.", "note"
         case "step":

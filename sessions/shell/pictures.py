@@ -65,6 +65,7 @@ def plot_values(x: Any, y: Any, file: str | Path | None) -> None:
 
 
 def plot_all(plots: list[list[Axis]], file: str | Path | None) -> None:
+    _finite(np.concatenate([plot[-1].values.ravel() for plot in plots]))
     if file is not None:
         figure, first = _figure(len(plots))
         for axes, (*places, value) in zip(np.atleast_1d(first), plots, strict=True):

@@ -23,6 +23,7 @@ from prompt_toolkit.layout import (
     FormattedTextControl,
     HSplit,
     Layout,
+    VSplit,
     Window,
 )
 from prompt_toolkit.layout.menus import CompletionsMenu
@@ -111,7 +112,10 @@ class Prompt:
                 Window(line, get_line_prefix=self._prefix, **fitted), ~has_focus(self._answer)
             ),
             search,
-            CompletionsMenu(max_height=8, scroll_offset=1),
+            ConditionalContainer(
+                VSplit([Window(width=self._menu_margin), CompletionsMenu(8, 1), Window(height=1)]),
+                has_completions,
+            ),
             Window(FormattedTextControl(self._bar), style="class:bar", dont_extend_height=True),
             Window(),
         ]
@@ -140,6 +144,10 @@ class Prompt:
         self._question = None
         self._refocus()
 
+    def clear(self) -> None:
+        self._line.reset()
+        self._refocus()
+
     def _refocus(self) -> None:
         self.layout.focus(self._answer if self._question and not self._line.text else self._line)
 
@@ -149,6 +157,13 @@ class Prompt:
     def _prefix(self, row: int, wrapped: int) -> StyleAndTextTuples:
         hidden = wrapped or self.busy_since
         return [("class:prompt", "    " if hidden else "... " if row else ">>> ")]
+
+    def _menu_margin(self) -> int:
+        """Puts the menu under the word, as far as that leaves it room."""
+        state, columns = self._line.complete_state, get_app().output.get_size().columns
+        start = state.completions[0].start_position if state and state.completions else 0
+        column = state.original_document.cursor_position_col + start + 3 if state else 0
+        return max(min(column % columns, columns - 50), 0)
 
     def _bar(self) -> StyleAndTextTuples:
         busy = time.monotonic() - self.busy_since if self.busy_since else 0
@@ -212,14 +227,13 @@ class Prompt:
                 self._interrupt()
             elif answering():
                 self.withdraw()
-            line.reset()
-            self._refocus()
+            self.clear()
 
         @keys.add("c-d", filter=Condition(lambda: not get_app().current_buffer.text))
         def _(event: KeyPressEvent) -> None:
             self.withdraw() if answering() else self._leave()
 
-        @keys.add("f2")
+        @keys.add("c-z")
         def _(event: KeyPressEvent) -> None:
             self._pause()
 

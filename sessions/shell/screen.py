@@ -100,6 +100,7 @@ class Screen(Console):
         return source
 
     def discard(self) -> None:
+        self._soon(self._prompt.clear)
         with suppress(queue.Empty):
             while self._lines.get_nowait() is not None:
                 pass

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from ..questions import Ask
-from ..system import ignore_signals
+from ..system import ignore_signals, on_suspend
 
 if TYPE_CHECKING:
     from ..private import PrivateRig
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def run_shell(start_rig: Callable[[Ask], "PrivateRig"], simulated: bool) -> int:
     """Returns the exit status."""
     consoles: list[Console] = []
+    on_suspend(None)  # a suspended shell would leave outputs on with nobody watching
 
     def ask(question: str, check: Callable[[], object]) -> str:
         return consoles[0].ask(question, check)

@@ -12,7 +12,7 @@ def signal_on_ctrl_c(descriptor: int, wanted: bool) -> None:
         mode = termios.tcgetattr(descriptor)
         flags = termios.ISIG | termios.NOFLSH
         mode[3] = mode[3] | flags if wanted else mode[3] & ~flags
-        mode[6][termios.VSUSP] = b"\0"  # Ctrl-Z would leave outputs on with nobody watching
+        mode[6][termios.VSUSP] = b"\0"  # Ctrl-Z stays a key
         termios.tcsetattr(descriptor, termios.TCSANOW, mode)
 
 

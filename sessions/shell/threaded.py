@@ -10,14 +10,14 @@ class ThreadedJobs(Jobs):
     def __init__(self, rig: object, loops: Loops, console: Console) -> None:
         super().__init__(rig, None)
         self._loops, self._console = loops, console
-        self._noted: set[int] = set()
         self._quiet = False
 
     def newly_done(self) -> list[int]:
-        """The jobs that have run to their end since this was last asked."""
-        done = {job.number for job in self.all if job.state == "done"} - self._noted
-        self._noted |= done
-        return sorted(done)
+        """The jobs that have run to their end since this was last asked, with nobody waiting."""
+        done = [job for job in self.all if job.state == "done" and not job.awaited]
+        for job in done:
+            job.awaited = True
+        return [job.number for job in done]
 
     def dismiss(self) -> None:
         self._quiet = True
@@ -25,7 +25,8 @@ class ThreadedJobs(Jobs):
             job.unwanted.set()
 
     def _start(self, job: BackgroundJob, work: Work) -> None:
-        self._loops.start(lambda: self._supervise(job, work), job.end)
+        # The job itself is held by a second thread, which can cancel it while the first blocks.
+        self._loops.start(lambda: self._supervise(job, lambda: self._loops.apart(work)), job.end)
 
     def _begun(self, job: BackgroundJob) -> None:
         self._console.tell(f"[{job.number}] in the background: {job.title}", "note")
