@@ -44,7 +44,7 @@ class Resumption:
                 f"cannot resume: {file.path} has changed since the run began. The run has the "
                 "source that it used, in its metadata"
             )
-        if fingerprint(arguments) != self._about["fingerprint"]:
+        if fingerprint(sorted(arguments.items())) != self._about["fingerprint"]:
             raise StrettoError(
                 f"cannot resume with other arguments than the run's: {self._about['arguments']}"
             )

@@ -62,7 +62,7 @@ class Runner:
             "names": file.device_names(),
             "arguments": plain(self._arguments),
             "options": self._options,
-            "fingerprint": fingerprint(self._arguments),
+            "fingerprint": fingerprint(sorted(self._arguments.items())),
             "folder": str(Path.cwd()),
             "simulated": simulated,
         }
