@@ -6,6 +6,7 @@ The ring, file sources and runs are imported by name, as `stretto.acquisition.ri
 
 from ..devices import FrameInfo, StrettoError
 from .batch import Batch
+from .pages import page_aligned
 from .records import Coverage, Evidence, Findings, Interval, Landing, Measurement, Tally
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "Measurement",
     "StrettoError",
     "Tally",
+    "page_aligned",
 ]

@@ -1,7 +1,6 @@
 """A range of a stack's frames, read one by one or in batches that are filled ahead."""
 
 import math
-import mmap
 import operator
 import os
 from collections import deque
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...devices import FrameInfo, StrettoError
 from ..batch import Batch
+from ..pages import page_aligned
 from .faults import Refusal, reading
 from .stack import Stack
 
@@ -98,9 +98,7 @@ class Movie:
         # Where a batch has fewer frames than there are threads, more batches keep them busy.
         depth = max(_DEPTH, 1 + min(self._threads, 16 * _BATCH_BYTES // frame_bytes) // size)
         slots = min(depth * size, len(self))
-        spare = np.empty(slots * frame_bytes + mmap.PAGESIZE, np.uint8)
-        aligned = spare[-spare.ctypes.data % mmap.PAGESIZE :][: slots * frame_bytes]
-        memory = aligned.view(self.dtype).reshape(slots, *self.shape)
+        memory = page_aligned((slots, *self.shape), self.dtype)
         share = math.ceil(size / self._threads)
         ahead: deque[tuple[Batch, list[Future[None]]]] = deque()
 

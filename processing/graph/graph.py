@@ -1,149 +1,172 @@
-"""Runs stages in order on batches of frames, uploading one chunk while it works on another."""
+"""A graph as users hold it: named outputs, which can be compiled for any frames and device."""
 
-import graphlib
-import math
-from collections.abc import Iterator, Sequence
+import contextlib
+import os
+import threading
+from collections.abc import Generator, Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pyopencl as cl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ...acquisition import Batch, StrettoError
-from ..opencl import Pinned, Runtime
-from .kernel import source_beside
-from .pool import allocate
-from .stage import Source, Stage, Wiring
+from ..opencl import Runtime, runtime
+from . import text
+from .feeds import Frames, as_stack, batches
+from .nodes import Node, Parameter, frames, in_order, lower
+from .outlet import Outlet
+from .profile import Profile
+from .program import Program
+from .running import Result, RunningGraph
+from .stage import Constant, Source, Stage
 
-_TEAM = 128
-# A CPU wants a chunk to stay in its cache. A GPU wants few launches and few waits.
-_CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 8 << 20, 128 << 20
-_MOST_FRAMES = 512
-_BACKLOG = 32
+Device = str | Runtime | None
+"""Part of a device's name. By default, the best."""
 
 
 class Graph:
-    """The stages that lead from one source to `sinks`, compiled and ready. For one thread."""
+    """What to compute from each frame. It holds no shape and no device, and never changes."""
 
-    def __init__(self, sinks: Sequence[Stage], runtime: Runtime, chunk: int | None = None) -> None:
-        """`chunk` is the most frames that one launch takes."""
-        order = _in_order(sinks)
-        self._source = source = order[0]
-        self._period = period = math.lcm(*(stage.period for stage in order))
-        frame_bytes = math.prod(source.shape) * source.dtype.itemsize
-        budget = _CPU_CHUNK_BYTES if runtime.is_cpu else _GPU_CHUNK_BYTES
-        chunk = chunk or min(budget // frame_bytes, _MOST_FRAMES)
-        self.chunk = max(chunk // period, 1) * period
+    def __init__(self, /, **outputs: Node) -> None:
+        self.outputs = outputs
+        if not outputs:
+            raise StrettoError("A graph needs an output, as in Graph(level=mean(frames)).")
+        for name, node in outputs.items():
+            if not isinstance(node, Node):  # pyright: ignore[reportUnnecessaryIsInstance]
+                raise StrettoError(f"Output {name!r} must be made from `frames`, not {node!r:.60}.")
+        self.nodes = in_order(outputs.values())
+        if frames not in self.nodes:
+            raise StrettoError("No output of this graph depends on `frames`.")
+        self.parameters: dict[str, Any] = {}
+        """Each parameter's default."""
+        for node in self.nodes:
+            if isinstance(node, Parameter):
+                if node.name in self.parameters:
+                    raise StrettoError(f"Two parameters are named {node.name!r}. Make it once.")
+                self.parameters[node.name] = node.args[0]
+        self._idle: dict[object, RunningGraph] = {}
+        self._lock = threading.Lock()
 
-        self._apart = not runtime.is_cpu  # Whether the device has memory of its own.
-        self._pinned: Pinned | None = None
-        self._queue = cl.CommandQueue(runtime.context)
-        self._transfers = cl.CommandQueue(runtime.context)
-        team = 1 if runtime.is_cpu else min(_TEAM, runtime.device.max_work_group_size)
-        self._streams = allocate(runtime, order, self.chunk)
-        for stream in self._streams.values():
-            stream.clear(self._queue)
-        wiring = Wiring(self._queue, self._streams, _compile(order, runtime, team), team)
-        self._steps = [(stage.bind(wiring), stage.period) for stage in order[1:]]
-        self._queue.finish()
-        self._arrived = self._done = 0
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(**text.load(path))
 
-    def pin(self, memory: NDArray[Any]) -> None:
-        """Prepares for fast uploads from the memory in which batches will lie. It can take 1 s."""
-        self._unpin()
-        if self._apart:
-            self._pinned = Pinned(self._transfers, memory)
+    @classmethod
+    def parse(cls, source: str, folder: str | os.PathLike[str] | None = None) -> Self:
+        """From a graph's text, which can name image files only if it is given a `folder`."""
+        return cls(**text.parse(source, "The graph", folder))
 
-    def feed(self, batch: Batch) -> None:
-        """Takes frames, whose pixels are not needed once it returns.
+    def text(self) -> str:
+        return text.write(self.outputs)
 
-        A large batch means a backlog, so on a GPU the work on its last chunk is kept for the next
-        call, where it overlaps the next upload. `drain` does that work now.
-        """
-        if batch.memory.shape[1:] != self._source.shape:
-            raise StrettoError(
-                f"Frames of shape {batch.memory.shape[1:]} came to a graph "
-                f"that was built for {self._source.shape}."
-            )
-        stream = self._streams[self._source]
-        copies: list[cl.Event] = []
-        try:
-            for start in range(0, len(batch), self.chunk):
-                uploaded, earlier = self._arrived, copies
-                copies = []
-                for frames in _runs(batch.memory, batch.slots[start : start + self.chunk]):
-                    if frames.dtype != self._source.dtype:
-                        with np.errstate(over="ignore"):  # Kernels take infinite pixels as dead.
-                            frames = frames.astype(self._source.dtype)
-                    copies += stream.write(self._transfers, self._arrived, frames)
-                    self._arrived += len(frames)
-                self._transfers.flush()
-                if earlier:
-                    cl.wait_for_events(earlier)
-                self._work(uploaded)
-        finally:
-            self._transfers.finish()
-        if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
-            self.drain()
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the text, and any large arrays into .npy files beside it."""
+        text.save(self.outputs, path)
 
-    def drain(self) -> None:
-        """Works on all frames that make up whole periods."""
-        self._work(self._arrived)
+    @cached_property
+    def readings(self) -> list[str]:
+        """The outputs that are one number a frame."""
+        numbers: set[Node] = set()
+        for node in self.nodes:
+            arrays = [a for a in (*node.args, *node.keywords.values()) if isinstance(a, np.ndarray)]
+            derived = node is not frames and numbers.issuperset(node.inputs) and not arrays
+            if derived or getattr(node.build, "reading", False):
+                numbers.add(node)
+        return [name for name, node in self.outputs.items() if node in numbers]
 
-    def pad(self, frames: int) -> None:
-        """Runs on as if that many frames of no particular content had come, to empty a delay."""
-        self._arrived += frames
-        self.drain()
+    def stages(self, shape: tuple[int, ...], dtype: DTypeLike) -> dict[Node, Stage]:
+        """New stages for such frames, with shapes and types checked. It needs no device."""
+        if len(shape) not in (2, 3):
+            raise StrettoError(f"A frame has rows, columns and perhaps colours, not shape {shape}.")
+        return lower(self.nodes, Source(shape, dtype))
 
-    def close(self) -> None:
-        self._queue.finish()
-        self._unpin()
-        self._steps, self._streams = [], {}
+    def source(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device = None) -> str:
+        """The OpenCL program that such frames would run through."""
+        stages = self.stages(shape, dtype)
+        sinks = [Outlet(name, stages[node]) for name, node in self.outputs.items()]
+        return Program(sinks, _runtime(device)).source
 
-    def __enter__(self) -> Self:
-        return self
+    def start(
+        self,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        device: Device = None,
+        *,
+        fused: bool = True,
+        profile: bool = False,
+    ) -> RunningGraph:
+        """Compiles the graph for such frames."""
+        stages = self.stages(shape, dtype)
+        outputs = {name: stages[node] for name, node in self.outputs.items()}
+        parameters = {
+            node.name: stage
+            for node, stage in stages.items()
+            if isinstance(node, Parameter) and isinstance(stage, Constant)
+        }
+        return RunningGraph(outputs, parameters, _runtime(device), fused=fused, profile=profile)
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def run(
+        self, source: Frames, /, device: Device = None, **parameters: ArrayLike
+    ) -> Generator[Result]:
+        """Yields each frame's result, from an array, a file, a ring's reader, or batches."""
+        with contextlib.closing(self._fed(source, device, parameters)) as fed:
+            for _, results in fed:
+                yield from results
 
-    def _work(self, until: int) -> None:
-        while frames := min((until - self._done) // self._period * self._period, self.chunk):
-            for run, period in self._steps:
-                run(self._done // period, frames // period)
-            self._done += frames
-            self._queue.finish()  # The next upload overwrites the oldest frames.
+    def profile(self, source: Frames, /, device: Device = None, *, fused: bool = True) -> Profile:
+        """Runs the graph for its times alone. Without fusion, each stage has a time of its own."""
+        found = [
+            running.profile
+            for running, _ in self._fed(source, device, {}, fused=fused, profile=True)
+        ]
+        if not (found and found[0]):
+            raise StrettoError("A profile needs at least one frame.")
+        return found[0]
 
-    def _unpin(self) -> None:
-        if self._pinned:
-            self._pinned.close()
-            self._pinned = None
+    def __call__(
+        self, array: ArrayLike, /, device: Device = None, **parameters: ArrayLike
+    ) -> dict[str, Any]:
+        """Each output for one frame, or stacked for a stack of frames."""
+        stack, single = as_stack(array)
+        chosen = _runtime(device)
+        key = stack.shape[1:], stack.dtype, chosen
+        with self._lock:  # The last compiled form is kept, so that calls in a loop cost little.
+            running = self._idle.pop(key, None) or self.start(stack.shape[1:], stack.dtype, chosen)
+            running.set(**(self.parameters | parameters))
+            stacks = running.stacks(Batch(stack, range(len(stack)), ()))
+            if running.waiting:
+                last = running.last_stacks()
+                stacks = {name: np.concatenate([stacks[name], last[name]]) for name in stacks}
+            running.rewind()
+            self._idle = {key: running}
+        return {name: _only(name, each) for name, each in stacks.items()} if single else stacks
+
+    def __repr__(self) -> str:
+        return f"<Graph of {', '.join(self.outputs)}>"
+
+    def _fed(
+        self, source: Frames, device: Device, parameters: dict[str, ArrayLike], **options: bool
+    ) -> Generator[tuple[RunningGraph, Iterable[Result]]]:
+        with contextlib.ExitStack() as stack:
+            running = None
+            for batch, lasting in stack.enter_context(contextlib.closing(batches(source))):
+                if running is None:
+                    shape, dtype = batch.memory.shape[1:], batch.memory.dtype
+                    running = stack.enter_context(self.start(shape, dtype, device, **options))
+                    running.set(**parameters)
+                    if lasting:
+                        running.pin(batch.memory)
+                yield running, running.feed(batch)
+            if running:
+                yield running, running.finish()
 
 
-def _in_order(sinks: Sequence[Stage]) -> list[Stage]:
-    inputs: dict[Stage, list[Stage]] = {}
-    waiting = list(sinks)
-    while waiting:
-        if (stage := waiting.pop()) not in inputs:
-            inputs[stage] = [tap.stage for tap in stage.inputs]
-            waiting += inputs[stage]
-    roots = [stage for stage in inputs if not stage.inputs]
-    if len(roots) != 1 or not isinstance(roots[0], Source):
-        raise StrettoError(f"A graph starts from one Source, not from {[s.name for s in roots]}.")
-    return list(graphlib.TopologicalSorter(inputs).static_order())
+def _runtime(device: Device) -> Runtime:
+    return device if isinstance(device, Runtime) else runtime(device)
 
 
-def _compile(order: Sequence[Stage], runtime: Runtime, team: int) -> dict[Stage, cl.Kernel]:
-    """Builds one program for the whole graph, in which stages of the same code share a kernel."""
-    codes = {stage: code for stage in order if (code := stage.code())}
-    names = {code: f"stage{n}" for n, code in enumerate(dict.fromkeys(codes.values()))}
-    parts = [f"#define TEAM {team}", source_beside(__file__, "prelude")]
-    parts += [f"#define NAME {name}\n{code}\n#undef NAME" for code, name in names.items()]
-    program = runtime.program("\n".join(parts))
-    return {stage: cl.Kernel(program, names[code]) for stage, code in codes.items()}
-
-
-def _runs(memory: NDArray[Any], slots: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """The frames in as few views as their slots allow, since each takes one copy."""
-    breaks = [n for n in range(1, len(slots)) if slots[n] != slots[n - 1] + 1]
-    for start, stop in zip((0, *breaks), (*breaks, len(slots)), strict=True):
-        yield memory[slots[start] : slots[stop - 1] + 1]
+def _only(name: str, stack: NDArray[Any]) -> Any:
+    if not len(stack):
+        raise StrettoError(f"Output {name!r} is made from several frames, and one was given.")
+    return stack[0].item() if stack.ndim == 1 else stack[0]

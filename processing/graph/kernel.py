@@ -9,17 +9,29 @@ import pyopencl as cl
 from numpy.typing import DTypeLike
 from pyopencl import cltypes
 
+from ...acquisition import StrettoError
 from .stage import LANES, Run, Stage, Tap, Wiring
 
-_C_TYPES = {
+C_TYPES = {
+    "b1": "uchar",
     "i1": "char",
     "u1": "uchar",
     "i2": "short",
     "u2": "ushort",
     "i4": "int",
     "u4": "uint",
+    "i8": "long",
+    "u8": "ulong",
     "f4": "float",
+    "f8": "double",
 }
+
+
+def c_type(dtype: DTypeLike) -> str:
+    """OpenCL's name for a type. Truth values are bytes of 0 or 1."""
+    if not (name := C_TYPES.get(np.dtype(dtype).str[1:])):
+        raise StrettoError(f"Kernels have no type {np.dtype(dtype)}. Use float32 or an integer.")
+    return name
 
 
 def source_beside(module: str, *names: str) -> str:
@@ -70,7 +82,7 @@ class Kernel(Stage):
         parameters = ["long first_item", "int2 grid"]
         defines = {**self._defines, "ITEM": f"(first_item + (long){self._place})"}
         for name, stage in zip([*self._names, "out"], stages, strict=True):
-            defines[f"{name}_type"] = _C_TYPES[stage.dtype.str[1:]]
+            defines[f"{name}_type"] = c_type(stage.dtype)
             element = f"{name}_type" if stage is self else f"const {name}_type"
             parameters += [f"global {element} *restrict {name}", f"int4 {name}_layout"]
         parameters += [f"float {name}" for name in self._scalars]
@@ -93,10 +105,10 @@ class Kernel(Stage):
         else:
             across, down = -(-self._grid[0] * self._grid[1] // team) * team, 1
 
-        def run(first: int, count: int) -> None:
+        def run(first: int, count: int) -> cl.Event:
             if self._clear:
                 out.clear(queue)
-            kernel(queue, (across, down, count), (team, 1, 1), first, *arguments)
+            return kernel(queue, (across, down, count), (team, 1, 1), first, *arguments)
 
         run(0, 1)  # Some runtimes finish compiling at the first launch, when frames would wait.
         return run

@@ -1,59 +1,83 @@
 """Gives each stage its buffer, and reuses those whose items are no longer needed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from ...acquisition import StrettoError
 from ..opencl import Runtime
-from .stage import Source, Stage
+from .fused import Fused
+from .outlet import Outlet
+from .stage import Constant, Source, Stage
 from .stream import Stream
 
 _SLACK = 256  # Bytes past the end, so that a vector that starts in the last row can be loaded.
+_MOST_PIXELS = 2**31 - 1  # Kernels count an item's pixels in 32 bits.
 
 
-def allocate(runtime: Runtime, order: Sequence[Stage], chunk: int) -> dict[Stage, Stream]:
-    """Streams for running the stages in `order` on up to `chunk` frames at a time."""
-    history = dict.fromkeys(order, 0)
-    last_reader = {stage: stage for stage in order}
-    for reader in order:
-        for stage, items in reader.inputs:
+def histories(steps: Mapping[Stage, Stage]) -> dict[Stage, int]:
+    """How many earlier items of each stage are read."""
+    history = dict.fromkeys(steps, 0)
+    for step in steps.values():
+        for stage, items in step.inputs:
             history[stage] = max(history[stage], items)
-            last_reader[stage] = reader
-    period = math.lcm(*(stage.period for stage in order))
+    return history
+
+
+def allocate(runtime: Runtime, steps: Mapping[Stage, Stage], chunk: int) -> dict[Stage, Stream]:
+    """Streams for up to `chunk` frames at a time. `steps` has, in order, what makes each stage."""
+    history = histories(steps)
+    readers: dict[Stage, list[Stage]] = {stage: [] for stage in steps}
+    for step in steps.values():
+        for tap in step.inputs:
+            readers[tap.stage].append(step)
+    period = math.lcm(*(stage.period for stage in steps))
 
     sizes: list[int] = []
     free: list[int] = []
-    places: dict[Stage, tuple[int, int]] = {}
-    for stage in order:
+    shared: set[Stage] = set()
+    places: dict[Stage, tuple[int, int, bool]] = {}
+    for stage, step in steps.items():
+        leaves = any(isinstance(reader, Outlet) for reader in readers[stage])
+        # Only fused kernels keep within an item, and take it from any place.
+        plain = all(isinstance(reader, Fused | Outlet) for reader in readers[stage])
+        outside = isinstance(step, Fused) if leaves else isinstance(step, Source)
+        borrows = runtime.is_cpu and outside and plain and period == 1 and not history[stage]
         capacity = chunk // stage.period + history[stage]
-        if isinstance(stage, Source):
-            capacity += chunk + period  # The next chunk arrives while this one is worked on.
+        if borrows or isinstance(stage, Constant):
+            capacity = 1
+        elif leaves or isinstance(stage, Source):
+            # One chunk is on its way while another is worked on.
+            capacity += (chunk + period) // stage.period + chunk * (leaves and not stage.inputs)
+        elif not history[stage]:
+            shared.add(stage)
         size = capacity * math.prod(stage.shape) * stage.dtype.itemsize
         size += _SLACK - size % 4
-        fitting = [n for n in free if size <= sizes[n] <= 4 * size and not history[stage]]
+        fitting = [n for n in free if size <= sizes[n] <= 4 * size and stage in shared]
         if fitting:
             free.remove(number := min(fitting, key=sizes.__getitem__))
         else:
             number = len(sizes)
             sizes.append(size)
-        places[stage] = number, capacity
+        places[stage] = number, capacity, borrows
         free += [
             places[read][0]
-            for read in dict.fromkeys(tap.stage for tap in stage.inputs)
-            if last_reader[read] is stage and not history[read] and not isinstance(read, Source)
+            for read in dict.fromkeys(tap.stage for tap in step.inputs)
+            if readers[read][-1] is step and read in shared
         ]
 
-    device = runtime.device
+    device, largest = runtime.device, max(steps, key=lambda stage: math.prod(stage.shape))
     if max(sizes) > device.max_mem_alloc_size or sum(sizes) > device.global_mem_size:
-        rows, columns = order[0].shape
+        frame = "×".join(map(str, next(iter(steps)).shape[1::-1]))
         raise StrettoError(
-            f"Frames of {columns}×{rows} need {sum(sizes) / 2**30:.1f} GiB on {device.name}, "
+            f"Frames of {frame} need {sum(sizes) / 2**30:.1f} GiB on {device.name}, "
             f"{max(sizes) / 2**30:.1f} of them in one piece. It offers "
             f"{device.global_mem_size / 2**30:.1f} and {device.max_mem_alloc_size / 2**30:.1f}. "
             "Crop or bin the frames, or use a larger device."
         )
+    if math.prod(largest.shape) > _MOST_PIXELS:
+        raise StrettoError(f"Stage {largest.name!r} gives {largest}: over {_MOST_PIXELS} pixels.")
     buffers = [runtime.buffer(size) for size in sizes]
     return {
-        stage: Stream(buffers[number], stage.shape, stage.dtype, capacity)
-        for stage, (number, capacity) in places.items()
+        stage: Stream(buffers[number], stage.shape, stage.dtype, capacity, borrows)
+        for stage, (number, capacity, borrows) in places.items()
     }

@@ -5,6 +5,10 @@
 #ifndef INLINE
 #define INLINE __attribute__((always_inline)) static inline
 #endif
+#define CPU (TEAM == 1)
+#define PASTE(a, b) a##_##b
+#define JOINED(a, b) PASTE(a, b)
+#define PART(n) JOINED(NAME, n)
 #define UNROLL _Pragma("unroll")
 
 // A stream's element type, its sizes, and where an item lies. ITEM is the one being made.

@@ -1,21 +1,27 @@
 """What a stage declares: its inputs and how far back it reads them, and its output."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ...acquisition import StrettoError
+from ..opencl import Runtime
+from .operators import Operators
 from .stream import Stream
 
 LANES = 8
 """Kernels work on vectors of this many pixels, so planes of floats are a multiple of it wide."""
 
-Run = Callable[[int, int], None]
-"""Produces a stage's items, given the first one's index and their number."""
+Run = Callable[[int, int], cl.Event | list[cl.Event] | None]
+"""Produces a stage's items, given the first one's index and their number.
+
+Profiles take the device's times from the events that it returns, or else the host's.
+"""
 
 
 class Tap(NamedTuple):
@@ -29,19 +35,24 @@ class Tap(NamedTuple):
 class Wiring:
     """What a graph gives its stages to run with."""
 
+    runtime: Runtime
     queue: cl.CommandQueue
+    downloads: cl.CommandQueue
     streams: Mapping["Stage", Stream]
     kernels: Mapping["Stage", cl.Kernel]
     team: int
     """The work items in a group: 1 on a CPU, where each takes a whole row."""
 
 
-class Stage:
+class Stage(Operators):
     """A step that gives one item, an array of `shape`, for every `period` frames.
 
     An item depends only on its inputs' current items and declared history, and a pixel only on
     those within `halo` of it (None: the whole frame). So batch sizes cannot change a result.
     """
+
+    functions: Sequence[str] = ()
+    """C definitions that its code needs. A program holds each text once."""
 
     def __init__(
         self,
@@ -59,6 +70,8 @@ class Stage:
         self.dtype = np.dtype(dtype)
         self.period: int = period or max((tap.stage.period for tap in self.inputs), default=1)
         self.halo = halo
+        if min(shape, default=1) < 1:
+            raise StrettoError(f"Stage {name!r} would give no pixels: its shape is {shape}.")
         for stage, _ in self.inputs:
             if not stage.shape:
                 raise StrettoError(f"Stage {name!r} reads {stage.name!r}, which has no output.")
@@ -67,6 +80,14 @@ class Stage:
                     f"Stage {name!r} runs every {self.period} frames, "
                     f"which is no multiple of the {stage.period} of its input {stage.name!r}."
                 )
+
+    def __str__(self) -> str:
+        return "a number" if self.shape == (1,) else f"{self.dtype} of shape {self.shape}"
+
+    @property
+    def label(self) -> str:
+        """The name, fit to stand in C."""
+        return re.sub(r"[^\w +-]", "_", self.name, flags=re.ASCII)
 
     def past(self, items: int) -> Tap:
         """This stage as an input of which `items` earlier items are read too."""
@@ -83,9 +104,21 @@ class Stage:
 class Source(Stage):
     """The frames that a graph is fed. Types that kernels lack arrive as float32."""
 
-    def __init__(self, shape: tuple[int, int], dtype: DTypeLike) -> None:
-        given = np.dtype(dtype)
-        if given.kind not in "buif":
-            raise StrettoError(f"Frames of type {given} cannot be processed: pixels must be real.")
-        native = given.kind in "ui" and given.itemsize <= 4
-        super().__init__("frames", [], shape, given.newbyteorder("=") if native else np.float32)
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        super().__init__("frames", [], tuple(shape), _on_device(np.dtype(dtype)))
+
+
+class Constant(Stage):
+    """An array that is the same for every frame, until the engine is given another."""
+
+    def __init__(self, values: ArrayLike, name: str = "array") -> None:
+        given = np.atleast_1d(values)
+        super().__init__(name, [], given.shape, _on_device(given.dtype))
+        self.values: NDArray[Any] = np.array(given, self.dtype, order="C")
+
+
+def _on_device(given: np.dtype[Any]) -> np.dtype[Any]:
+    if given.kind not in "buif":
+        raise StrettoError(f"Frames of type {given} cannot be processed: pixels must be real.")
+    native = given.kind in "bui" and given.itemsize <= 4
+    return given.newbyteorder("=") if native else np.dtype(np.float32)

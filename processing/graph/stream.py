@@ -10,14 +10,25 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
-    """Item `i` lies at place `i % capacity`."""
+    """Item `i` lies at place `(i - origin) % capacity`."""
 
     buffer: cl.Buffer
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     capacity: int
+    borrows: bool = False
+    """Whether each chunk lies in the host's own array, which a CPU can work on in place."""
+    origin: int = 0
+
+    def place(self, item: int) -> int:
+        return (item - self.origin) % self.capacity
+
+    def borrow(self, queue: cl.CommandQueue, first: int, items: NDArray[Any]) -> None:
+        access = cl.mem_flags.READ_WRITE if items.flags.writeable else cl.mem_flags.READ_ONLY
+        self.buffer = cl.Buffer(queue.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=items)
+        self.origin, self.capacity = first, len(items)
 
     def layout(self) -> NDArray[np.int32]:
         """Width, height, planes and capacity, as kernels take them."""
@@ -28,9 +39,20 @@ class Stream:
 
     def read(self, queue: cl.CommandQueue, first: int, count: int) -> NDArray[Any]:
         items = np.empty((count, *self.shape), self.dtype)
-        for part, place in self._parts(first, items):
-            cl.enqueue_copy(queue, part, self.buffer, src_offset=place * self._item_bytes)
+        cl.wait_for_events(self.fetch(queue, first, items, None))
         return items
+
+    def fetch(
+        self, queue: cl.CommandQueue, first: int, items: NDArray[Any], after: list[cl.Event] | None
+    ) -> list[cl.Event]:
+        """Starts to fill `items`, once the events `after` have happened."""
+        size = self._item_bytes
+        return [
+            cl.enqueue_copy(
+                queue, part, self.buffer, src_offset=place * size, wait_for=after, is_blocking=False
+            )
+            for part, place in self._parts(first, items)
+        ]
 
     def read_first_rows(self, queue: cl.CommandQueue, first: int, count: int) -> NDArray[Any]:
         rows = np.empty((count, *self.shape[1:]), self.dtype)
@@ -60,7 +82,7 @@ class Stream:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def _parts(self, first: int, items: NDArray[Any]) -> Iterator[tuple[NDArray[Any], int]]:
-        place = first % self.capacity
+        place = self.place(first)
         room = self.capacity - place
         yield items[:room], place
         if len(items) > room:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import LANES, Host, Kernel, Source, Sparse, Stage, source_beside
-from ..operations import bin2, gaussian, gaussian_taps, total
 from ..statistics import brightness, motion
+from ..statistics.planes import bin2, gaussian, gaussian_taps, total
 from .settings import BLOCK, WINDOW, DetectorSettings
 from .sighting import HEAD, PATCH, SPAN
 

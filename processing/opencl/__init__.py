@@ -2,6 +2,7 @@
 
 from .choice import devices
 from .pinning import Pinned
+from .results import ResultMemory
 from .runtime import Runtime, runtime
 
-__all__ = ["Pinned", "Runtime", "devices", "runtime"]
+__all__ = ["Pinned", "ResultMemory", "Runtime", "devices", "runtime"]

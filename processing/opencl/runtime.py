@@ -8,10 +8,10 @@ import warnings
 import numpy as np
 import pyopencl as cl
 
+from ...acquisition import page_aligned
 from .choice import choose, describe
 
 _OPTIONS = ["-cl-denorms-are-zero", "-w"]
-_ALIGNMENT = 4096
 
 
 class Runtime:
@@ -26,13 +26,11 @@ class Runtime:
         self._building = threading.Lock()
 
     def buffer(self, size: int) -> cl.Buffer:
-        """Memory for kernels. On a CPU it comes from NumPy, which asks for huge pages."""
+        """Memory for kernels. On a CPU it is the host's own, in huge pages."""
         if not self.is_cpu:
             return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
-        spare = np.empty(size + _ALIGNMENT, np.uint8)
-        memory = spare[-spare.ctypes.data % _ALIGNMENT :][:size]
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-        return cl.Buffer(self.context, flags, hostbuf=memory)
+        return cl.Buffer(self.context, flags, hostbuf=page_aligned((size,), np.uint8))
 
     def program(self, source: str) -> cl.Program:
         """Loads each source once for each process. pyopencl or the driver keeps it on disk."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...acquisition import Batch
-from ..graph import Graph, Host, Kernel, Source, source_beside
+from ..graph import Engine, Host, Kernel, Source, source_beside
 from ..opencl import Runtime
 from ..opencl import runtime as best_runtime
 
@@ -53,7 +53,7 @@ class Meter:
         )
         self._results: list[FrameStatistics] = []
         sink = Host("statistics", self._summarise, [histogram])
-        self._graph = Graph([sink], runtime or best_runtime(), chunk=1)
+        self._graph = Engine([sink], runtime or best_runtime(), chunk=1)
 
     def measure(self, batch: Batch) -> list[FrameStatistics]:
         self._results = []

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import LANES, Kernel, Stage, Tap, source_beside
-from ..operations import total
+from .planes import total
 
 _TILE_ROWS = 16
 

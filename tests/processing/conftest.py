@@ -1,7 +1,14 @@
 import pytest
 from stretto.acquisition import Batch, FrameInfo
-from stretto.processing.graph import Graph, Host
-from stretto.processing.opencl import runtime
+from stretto.processing.graph import Engine, Host
+from stretto.processing.opencl import Runtime, runtime
+
+
+@pytest.fixture(scope="session", params=["rows, as on a CPU", "teams, as on a GPU"])
+def device(request):
+    device = Runtime(runtime().device)
+    device.is_cpu = request.param.startswith("rows")
+    return device
 
 
 @pytest.fixture
@@ -10,7 +17,7 @@ def evaluate():
 
     def run(stage, frames, size=None, chunk=None):
         items = []
-        with Graph([Host("keep", items.extend, [stage])], runtime(), chunk) as graph:
+        with Engine([Host("keep", items.extend, [stage])], runtime(), chunk) as graph:
             for start in range(0, len(frames), size or len(frames)):
                 slots = range(len(frames))[start:][:size]
                 graph.feed(Batch(frames, slots, [FrameInfo(n) for n in slots]))

@@ -4,15 +4,7 @@ import numpy as np
 import pytest
 from stretto.acquisition import Batch, FrameInfo
 from stretto.processing.landings import Detector
-from stretto.processing.opencl import Runtime, runtime
 from stretto.processing.statistics import Meter
-
-
-@pytest.fixture(params=["rows, as on a CPU", "teams, as on a GPU"])
-def device(request):
-    device = Runtime(runtime().device)
-    device.is_cpu = request.param.startswith("rows")
-    return device
 
 
 def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):

@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage
 from stretto.acquisition import Batch, FrameInfo
 from stretto.processing.graph import Source
-from stretto.processing.operations import bin2
 from stretto.processing.statistics import Meter, brightness, motion, steadiness
+from stretto.processing.statistics.planes import bin2
 
 rng = np.random.default_rng(2)
 

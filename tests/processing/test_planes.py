@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from stretto.acquisition import StrettoError
 from stretto.processing.graph import Source
-from stretto.processing.operations import bin2, gaussian, total
+from stretto.processing.statistics.planes import bin2, gaussian, total
 
 rng = np.random.default_rng(1)
 

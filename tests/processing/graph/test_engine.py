@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from stretto.acquisition import Batch, FrameInfo, StrettoError
-from stretto.processing.graph import Graph, Host, Kernel, Source
+from stretto.processing.graph import Engine, Host, Kernel, Source
 from stretto.processing.opencl import runtime
 
 SHAPE = (5, 16)
@@ -36,7 +36,7 @@ def test_branches_joins_and_history_do_not_depend_on_batches(evaluate, size, chu
 
 def test_frames_are_taken_from_their_slots_in_order():
     slots, items = [58, 59, 0, 1, 2, 30, 7], []
-    with Graph([Host("keep", items.extend, [Source(SHAPE, np.uint16)])], runtime()) as graph:
+    with Engine([Host("keep", items.extend, [Source(SHAPE, np.uint16)])], runtime()) as graph:
         graph.pin(FRAMES)
         graph.feed(Batch(FRAMES, slots, [FrameInfo(n) for n in range(7)]))
     np.testing.assert_array_equal(items, FRAMES[slots])
@@ -58,7 +58,7 @@ def test_a_graph_that_cannot_work_is_refused_by_name():
     with pytest.raises(StrettoError, match=r"'thirds' runs every 3 frames.*'halves'"):
         Host("thirds", print, [Host("halves", print, [frames], (1,), period=2)], period=3)
     with pytest.raises(StrettoError, match="one Source"):
-        Graph([combine(frames, 1, Source(SHAPE, np.uint16))], runtime())
+        Engine([combine(frames, 1, Source(SHAPE, np.uint16))], runtime())
     with pytest.raises(StrettoError, match="complex64"):
         Source(SHAPE, np.complex64)
 
@@ -71,4 +71,4 @@ def test_frames_of_another_shape_are_refused(evaluate):
 def test_frames_too_large_for_the_device_are_refused_before_memory_is_taken():
     frames = Source((400_000, 400_000), np.uint16)
     with pytest.raises(StrettoError, match=r"400000×400000 need .* GiB"):
-        Graph([Host("keep", print, [frames])], runtime())
+        Engine([Host("keep", print, [frames])], runtime())

@@ -1,0 +1,182 @@
+"""Runs stages in order on batches of frames, moving one chunk while it works on another."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ...acquisition import Batch, StrettoError
+from ..opencl import Pinned, Runtime
+from .fused import Fused
+from .outlet import Outlet
+from .pool import allocate, histories
+from .profile import Profile
+from .program import Program
+from .stage import Constant, Stage, Wiring
+
+# A CPU wants a chunk to stay in its cache. A GPU wants few launches and few waits.
+_CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 8 << 20, 128 << 20
+_MOST_FRAMES = 512
+_BACKLOG = 32
+
+
+def frames_in(budget: int, source: Stage) -> int:
+    """How many frames make a chunk of about so many bytes."""
+    return min(max(budget // (math.prod(source.shape) * source.dtype.itemsize), 1), _MOST_FRAMES)
+
+
+class Engine:
+    """The stages that lead from one source to `sinks`, compiled and ready. For one thread."""
+
+    def __init__(
+        self, sinks: Sequence[Stage] | Program, runtime: Runtime, chunk: int | None = None
+    ) -> None:
+        program = sinks if isinstance(sinks, Program) else Program(sinks, runtime)
+        steps = program.steps
+        self._source = source = next(iter(steps))
+        self.period = period = math.lcm(*(stage.period for stage in steps))
+        chunk = chunk or frames_in(_CPU_CHUNK_BYTES if runtime.is_cpu else _GPU_CHUNK_BYTES, source)
+        self.chunk = max(chunk // period, 1) * period
+        """The most frames that one launch takes. It may be lowered, by whole periods."""
+        self.profile: Profile | None = None
+        """Where each step's time goes, if anywhere."""
+
+        self._apart = not runtime.is_cpu  # Whether the device has memory of its own.
+        self._pinned: Pinned | None = None
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        queues = [
+            cl.CommandQueue(runtime.context, properties=timed) for _ in range(2 + self._apart)
+        ]
+        self._queue, self._transfers = queues[:2]
+        self._streams = allocate(runtime, steps, self.chunk)
+        self._remembering = [stage for stage, items in histories(steps).items() if items]
+        for stage, stream in self._streams.items():
+            if isinstance(stage, Constant):
+                self.write(stage, stage.values)
+            elif not (stream.borrows or isinstance(steps[stage], Fused)):
+                stream.clear(self._queue)
+        downloads = queues[2] if self._apart else self._queue
+        self._wiring = Wiring(
+            runtime, self._queue, downloads, self._streams, program.kernels(), program.team
+        )
+        self._steps = [(step.bind(self._wiring), step) for step in steps.values() if step.inputs]
+        self._outlets = [step for step in steps if isinstance(step, Outlet)]
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Forgets all frames so far."""
+        for stage in self._remembering:
+            if stage.inputs or stage is self._source:
+                self._streams[stage].clear(self._queue)
+        self._queue.finish()
+        self._arrived = self._done = 0
+
+    def pin(self, memory: NDArray[Any]) -> None:
+        """Prepares for fast uploads from the memory in which batches will lie. It can take 1 s."""
+        self._unpin()
+        if self._apart:
+            self._pinned = Pinned(self._transfers, memory)
+
+    def write(self, constant: Constant, values: NDArray[Any]) -> None:
+        """Changes a constant for the frames that have not been worked on."""
+        constant.values = values
+        if stream := self._streams.get(constant):
+            cl.wait_for_events(stream.write(self._queue, 0, values[None]))
+
+    def feed(self, batch: Batch) -> None:
+        """Takes frames, whose pixels are not needed once it returns.
+
+        A large batch means a backlog, so on a GPU the work on its last chunk is kept for the next
+        call, where it overlaps the next upload. `drain` does that work now.
+        """
+        if batch.memory.shape[1:] != self._source.shape:
+            raise StrettoError(
+                f"Frames of shape {batch.memory.shape[1:]} came to a graph "
+                f"that was built for {self._source.shape}."
+            )
+        stream = self._streams[self._source]
+        copies: list[cl.Event] = []
+        try:
+            for start in range(0, len(batch), self.chunk):
+                uploaded, earlier = self._arrived, copies
+                copies = []
+                for frames in _runs(batch.memory, batch.slots[start : start + self.chunk]):
+                    frames = _plain(frames, self._source.dtype)
+                    first, self._arrived = self._arrived, self._arrived + len(frames)
+                    if stream.borrows:
+                        stream.borrow(self._queue, first, frames)
+                        self._work(self._arrived)
+                    else:
+                        began = time.perf_counter()
+                        copies += (sent := stream.write(self._transfers, first, frames))
+                        if self.profile:
+                            self.profile.add("upload", first, len(frames), began, sent)
+                self._transfers.flush()
+                if earlier:
+                    cl.wait_for_events(earlier)
+                self._work(uploaded)
+        finally:
+            self._transfers.finish()
+        if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
+            self._work(self._arrived)
+
+    def drain(self) -> None:
+        """Works on all frames that make up whole periods, and waits for their results."""
+        self._work(self._arrived)
+        for outlet in self._outlets:
+            outlet.wait()
+
+    def pad(self, frames: int) -> None:
+        """Runs on as if that many frames of no particular content had come, to empty a delay."""
+        self._arrived += frames
+        self.drain()
+
+    def close(self) -> None:
+        self._queue.finish()
+        self._wiring.downloads.finish()
+        self._unpin()
+        self._steps.clear()
+        self._streams.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _work(self, until: int) -> None:
+        while (frames := min((until - self._done) // self.period * self.period, self.chunk)) > 0:
+            for outlet in self._outlets:
+                outlet.prepare(self._wiring, self._done // outlet.period, frames // outlet.period)
+            try:
+                for run, step in self._steps:
+                    began = self.profile and self.profile.clock(step, self._queue)
+                    events = run(self._done // step.period, frames // step.period)
+                    if self.profile and began:
+                        self.profile.add(step.name, self._done, frames, began, events)
+            finally:
+                self._queue.finish()  # The next upload overwrites the oldest frames.
+            self._done += frames
+
+    def _unpin(self) -> None:
+        if self._pinned:
+            self._pinned.close()
+            self._pinned = None
+
+
+def _plain(frames: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if frames.dtype == dtype and frames.flags.c_contiguous and frames.flags.aligned:
+        return frames
+    with np.errstate(over="ignore"):  # Kernels take infinite pixels as dead.
+        return np.require(frames, dtype, "CA")
+
+
+def _runs(memory: NDArray[Any], slots: Sequence[int]) -> Iterator[NDArray[Any]]:
+    """The frames in as few views as their slots allow, since each takes one copy."""
+    breaks = [n for n in range(1, len(slots)) if slots[n] != slots[n - 1] + 1]
+    for start, stop in zip((0, *breaks), (*breaks, len(slots)), strict=True):
+        yield memory[slots[start] : slots[stop - 1] + 1]

@@ -1,0 +1,51 @@
+"""Turns whatever a graph is run on into batches."""
+
+import os
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...acquisition import Batch, FrameInfo, StrettoError
+
+Frames = NDArray[Any] | str | os.PathLike[str] | Iterable[Batch] | Iterable[NDArray[Any]]
+"""A ring's reader is an iterable of batches. A `Movie` is taken too."""
+
+_BATCH_BYTES, _MOST_FRAMES = 64 << 20, 4096
+
+
+def as_stack(array: ArrayLike) -> tuple[NDArray[Any], bool]:
+    """The frames, and whether the array was a single one.
+
+    Three axes are one colour frame where the last is 3 or 4 long, and otherwise a stack.
+    """
+    given = np.asarray(array)
+    if given.ndim not in (2, 3, 4):
+        hint = " For a file, use graph.run." * (given.dtype.kind in "UO")
+        raise StrettoError(
+            f"A graph takes a frame or a stack of them, not shape {given.shape}.{hint}"
+        )
+    single = given.ndim == 2 or (given.ndim == 3 and given.shape[2] in (3, 4))
+    return given[None] if single else given, single
+
+
+def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
+    """Each batch, and whether its memory is filled again and again, and so is worth pinning."""
+    if isinstance(source, np.ndarray):
+        stack, _ = as_stack(source)
+        size = min(max(_BATCH_BYTES // max(stack[:1].nbytes, 1), 1), _MOST_FRAMES)
+        for start in range(0, len(stack), size):
+            slots = range(len(stack))[start : start + size]
+            yield Batch(stack, slots, [FrameInfo(n) for n in slots]), False
+    elif isinstance(source, str | os.PathLike):
+        from ...acquisition.sources import open_movie
+
+        with open_movie(source) as movie:
+            yield from batches(movie)
+    else:
+        for number, item in enumerate(getattr(source, "batches", source.__iter__)()):
+            if isinstance(item, Batch):
+                yield item, True
+            else:
+                yield Batch(np.asarray(item)[None], [0], [FrameInfo(number)]), False

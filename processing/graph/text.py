@@ -1,0 +1,268 @@
+"""Graphs as text. The syntax is a small part of Python's, which is parsed and never evaluated."""
+
+import ast
+import difflib
+import math
+import operator
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...acquisition import StrettoError
+from .nodes import Node, Parameter, frames, in_order, library, parameter
+
+MOST_BYTES, MOST_STAGES, MOST_DEPTH = 256 << 10, 500, 50
+_MOST_INLINE = 256  # Numbers in an array that is written into the text.
+_OPERATORS: dict[type[ast.AST], tuple[str, str, Callable[..., Any] | None]] = {
+    ast.Add: ("add", "+", operator.add),
+    ast.Sub: ("subtract", "-", operator.sub),
+    ast.Mult: ("multiply", "*", operator.mul),
+    ast.Div: ("divide", "/", operator.truediv),
+    ast.FloorDiv: ("floor_divide", "//", operator.floordiv),
+    ast.Mod: ("remainder", "%", operator.mod),
+    ast.Pow: ("power", "**", math.pow),
+    ast.BitAnd: ("logical_and", "&", None),
+    ast.BitOr: ("logical_or", "|", None),
+    ast.Lt: ("less", "<", None),
+    ast.LtE: ("less_equal", "<=", None),
+    ast.Gt: ("greater", ">", None),
+    ast.GtE: ("greater_equal", ">=", None),
+    ast.USub: ("negative", "-", operator.neg),
+    ast.Invert: ("logical_not", "~", None),
+}
+_SIGNS = {name: sign for name, sign, _ in _OPERATORS.values()}
+_GIVEN = {"frames": frames, "inf": math.inf, "nan": math.nan}
+
+
+def image(path: str | os.PathLike[str]) -> NDArray[np.float32]:
+    """A file's picture, or the mean of its frames: a dark or flat field for a graph."""
+    from ...acquisition.sources import open_movie
+
+    with open_movie(path) as movie:
+        return (sum(frame.astype(np.float64) for frame in movie) / np.float64(len(movie))).astype(
+            "f4"
+        )
+
+
+def load(path: str | os.PathLike[str]) -> dict[str, Node]:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            source = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise StrettoError(f"Cannot read the graph {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise StrettoError(f"The graph {path} is not UTF-8 text. Save it as UTF-8.") from None
+    return parse(source, str(path), Path(path).parent)
+
+
+def parse(source: str, where: str, folder: str | os.PathLike[str] | None) -> dict[str, Node]:
+    """The outputs. `where` names the text in errors, and files are looked for in `folder`."""
+    if len(source) > MOST_BYTES:
+        raise StrettoError(
+            f"{where} is longer than the {MOST_BYTES >> 10} KiB that a graph may be."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Indentation means nothing here, and text inside a rig file often has some.
+            lines = ast.parse("\n".join(line.strip() for line in source.splitlines())).body
+    except SyntaxError as error:
+        raise StrettoError(f"{where}, line {error.lineno or 1}: {error.msg}.") from None
+    except (RecursionError, MemoryError, ValueError):
+        raise StrettoError(
+            f"{where} is nested more than {MOST_DEPTH} deep, or is no text."
+        ) from None
+    reader = _Reader(folder)
+    for line in lines:
+        try:
+            reader.statement(line)
+        except (StrettoError, ArithmeticError, TypeError, ValueError) as error:
+            raise StrettoError(f"{where}, line {line.lineno}: {error}") from None
+    if not reader.outputs:
+        raise StrettoError(
+            f"{where} has no output. End it with a line like output(level=mean(frames))."
+        )
+    return reader.outputs
+
+
+class _Reader:
+    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
+        self.outputs: dict[str, Node] = {}
+        self._names: dict[str, Any] = dict(_GIVEN)
+        self._folder = folder
+        self._calls = 0
+
+    def statement(self, line: ast.stmt) -> None:
+        match line:
+            case ast.Assign([ast.Name(name)], _) if name in _GIVEN:
+                raise StrettoError(f"{name} cannot be given another meaning. Choose another name.")
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("parameter"), [default], [])):
+                self._names[name] = parameter(name, self._value(default))
+            case ast.Assign([ast.Name(name)], value):
+                self._names[name] = self._value(value)
+            case ast.Expr(ast.Call(ast.Name("output"), plain, named)):
+                pairs = [(each.id if isinstance(each, ast.Name) else None, each) for each in plain]
+                for name, value in [*pairs, *((each.arg, each.value) for each in named)]:
+                    if not name or name in self.outputs:
+                        raise StrettoError("each output needs its own name, as in output(a=...).")
+                    if not isinstance(node := self._value(value), Node):
+                        raise StrettoError(f"the output {name} must be made from `frames`.")
+                    self.outputs[name] = node
+            case _:
+                raise StrettoError("a line is either `name = ...` or `output(...)`.")
+
+    def _value(self, tree: ast.expr, depth: int = 0) -> Any:
+        if depth > MOST_DEPTH:
+            raise StrettoError(f"it is nested more than {MOST_DEPTH} deep. Name some of its parts.")
+
+        def values(*trees: ast.expr) -> list[Any]:
+            return [self._value(each, depth + 1) for each in trees]
+
+        match tree:
+            case ast.Constant(int() | float() | str() | None as value):
+                return value
+            case ast.Name(name):
+                return _known(self._names, name, "nothing before this is named")
+            case ast.Tuple(items) | ast.List(items):
+                if any(
+                    isinstance(item, ast.Name) and not isinstance(values(item)[0], int | float)
+                    for item in items
+                ):
+                    raise StrettoError("a list holds only numbers and lists that are written out.")
+                return tuple(values(*items))
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
+                type(sign) in _OPERATORS
+            ):
+                return self._operator(sign, values(left, right))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return values(operand)[0]
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return self._operator(sign, values(operand))
+            case ast.Call(ast.Name(name), plain, named) if all(each.arg for each in named):
+                keywords = {str(each.arg): values(each.value)[0] for each in named}
+                if len(keywords) < len(named):
+                    raise StrettoError(f"an argument of {name} is given twice.")
+                return self._call(name, values(*plain), keywords)
+            case _:
+                raise StrettoError(
+                    f"`{ast.unparse(tree):.60}` cannot be part of a graph's text, which has "
+                    "only numbers, strings, lists, names, operators and library operations."
+                )
+
+    def _operator(self, sign: ast.AST, operands: list[Any]) -> Any:
+        name, _, on_numbers = _OPERATORS[type(sign)]
+        if on_numbers and all(isinstance(each, int | float) for each in operands):
+            if abs(value := on_numbers(*operands)) >= 2**64:  # Whole numbers would grow for ever.
+                return float(value)
+            return value
+        return self._call(name, operands, {})
+
+    def _call(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+        self._calls += 1
+        if self._calls > MOST_STAGES:
+            raise StrettoError(f"a graph may have {MOST_STAGES} stages, and this one has more.")
+        if name == "parameter":
+            raise StrettoError("a parameter stands on a line of its own: level = parameter(100).")
+        own = {"image": self._image, "array": _array, "abs": library().get("absolute")}
+        return _known({**library(), **own}, name, "there is no operation")(*args, **keywords)
+
+    def _image(self, path: str) -> NDArray[np.float32]:
+        if self._folder is None:
+            raise StrettoError("image(...) works only in a graph that is loaded from a file.")
+        return image(Path(self._folder, path))
+
+
+def _array(values: Any, dtype: str = "float32") -> NDArray[Any]:
+    if np.dtype(dtype).kind not in "buif":
+        raise StrettoError(f"an array holds numbers, not {dtype}.")
+    return np.array(values, dtype)
+
+
+def _known(known: Mapping[str, Any], name: str, complaint: str) -> Any:
+    if name not in known:
+        close = difflib.get_close_matches(name, known, 1)
+        raise StrettoError(f"{complaint} {name!r}." + (f" Is {close[0]!r} meant?" if close else ""))
+    return known[name]
+
+
+def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | None = None) -> str:
+    """A line for each node. `store` puts a large array into a file, and returns its name."""
+    nodes = in_order(outputs.values())
+    names: dict[Node, str] = {frames: "frames"}
+    names |= {node: node.name for node in nodes if isinstance(node, Parameter)}
+    for name, node in outputs.items():
+        if name not in (*names.values(), *_GIVEN):
+            names.setdefault(node, name)
+    counts = Counter[str]()
+    lines: list[str] = []
+
+    def literal(value: Any) -> str:
+        match value:
+            case Node():
+                return names[value]
+            case np.ndarray() if value.size <= _MOST_INLINE:
+                return f"array({literal(value.tolist())}, {value.dtype.name!r})"
+            case np.ndarray() if store and value.ndim == 2:
+                return f"image({store(value)!r})"
+            case np.ndarray():
+                raise StrettoError(
+                    f"An array of shape {value.shape} is too large for a graph's text. "
+                    "graph.save(path) keeps images in files beside it."
+                )
+            case np.generic():
+                return repr(value.item())
+            case np.dtype() | type():
+                return repr(np.dtype(value).name)
+            case tuple() | list():
+                return f"[{', '.join(map(literal, value))}]"
+            case int() | float() | str() | None:
+                return repr(value)
+            case _:
+                raise StrettoError(f"{value!r:.60} cannot be written into a graph's text.")
+
+    for node in nodes:
+        if node is frames:
+            continue
+        arguments = [
+            *map(literal, node.args),
+            *(f"{k}={literal(v)}" for k, v in node.keywords.items()),
+        ]
+        if isinstance(node, Parameter):
+            expression = f"parameter({arguments[0]})"
+        elif getattr(library().get(node.name), "__wrapped__", None) is not node.build:
+            raise StrettoError(f"Stage {node.name!r} is your own code, which text cannot hold.")
+        elif (sign := _SIGNS.get(node.name)) and not node.keywords and node.name != "power":
+            expression = f" {sign} ".join(arguments) if arguments[1:] else sign + arguments[0]
+        else:
+            expression = f"{node.name}({', '.join(arguments)})"
+        while node not in names:
+            counts[node.name] += 1
+            if (name := f"{node.name}_{counts[node.name]}") not in names.values():
+                names[node] = name
+        lines.append(f"{names[node]} = {expression}")
+    ends = (
+        name if names[node] == name else f"{name}={names[node]}" for name, node in outputs.items()
+    )
+    return "\n".join([*lines, f"output({', '.join(ends)})", ""])
+
+
+def save(outputs: Mapping[str, Node], path: str | os.PathLike[str]) -> None:
+    from ...acquisition.runs.drafts import drafting
+
+    arrays: dict[str, NDArray[Any]] = {}
+
+    def store(array: NDArray[Any]) -> str:
+        arrays[name := f"{Path(path).name}.{len(arrays) + 1}.npy"] = array
+        return name
+
+    source = write(outputs, store)
+    with drafting(path) as draft:
+        draft.write_text(source, "utf-8")
+        for name, array in arrays.items():
+            with drafting(Path(path).with_name(name)) as part, part.open("wb") as file:
+                np.save(file, array)

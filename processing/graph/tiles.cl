@@ -1,0 +1,61 @@
+// What fused kernels are written with. A work group makes one tile of the output. On a CPU it is
+// one work item, whose loop over a row the compiler vectorises; on a GPU, a team of 32 columns.
+#if CPU
+#define ROWS(y, from, to) for (int y = (from); y < (to); y++)
+#define COLUMNS(x, from, to) for (int x = (from); x < (to); x++)
+#define TOGETHER(i, n) for (int i = 0; i < (n); i++)
+#else
+#define ROWS(y, from, to) \
+    for (int y = (from) + (int)get_local_id(1); y < (to); y += (int)get_local_size(1))
+#define COLUMNS(x, from, to) for (int x = (from) + MEMBER; x < (to); x += 32)
+#define TOGETHER(i, n) \
+    for (int i = 32 * (int)get_local_id(1) + MEMBER; i < (n); i += 32 * (int)get_local_size(1))
+#endif
+
+// The place within n pixels that stands for any place i, with SciPy's names.
+INLINE int edge_nearest(int i, int n) { return CLAMP(i, 0, n - 1); }
+INLINE int edge_wrap(int i, int n) { return (uint)i < (uint)n ? i : (i % n + n) % n; }
+INLINE int edge_reflect(int i, int n) {
+    i = edge_wrap(i < 0 ? -1 - i : i, 2 * n);
+    return i < n ? i : 2 * n - 1 - i;
+}
+INLINE int edge_mirror(int i, int n) {
+    i = edge_wrap(i < 0 ? -i : i, MAX(2 * n - 2, 1));
+    return i < n ? i : 2 * n - 2 - i;
+}
+#define edge_constant edge_nearest
+#define INSIDE(y, x) ((uint)(y) < (uint)height && (uint)(x) < (uint)width)
+
+// How many elements before the present item the k-th earlier one lies. `ring` holds the present
+// one's place, how many earlier ones there are, the capacity, and an item's size.
+INLINE long earlier(int4 ring, int k) {
+    k = MIN(k, ring.y);
+    return (long)(k > ring.x ? k - ring.z : k) * ring.w;
+}
+
+#define RUN 64
+#define JOIN_sum(a, b) ((a) + (b))
+#define JOIN_min(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
+#define JOIN_max(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))
+#define START_sum 0.0f
+#define START_min INFINITY
+#define START_max (-INFINITY)
+#if CPU && defined(__clang__)
+#define EIGHT(space, p) (*(space const loose_float *)(p))
+#else
+#define EIGHT(space, p) vload8(0, p)
+#endif
+// Declares `result`, and joins up to RUN floats into it.
+#define FOLD_RUN(result, space, p, count, join, start)                 \
+    float result = start;                                              \
+    if ((count) == RUN) {                                              \
+        float8 lanes = EIGHT(space, p);                                \
+        UNROLL for (int k = 8; k < RUN; k += 8) {                      \
+            const float8 next = EIGHT(space, (p) + k);                 \
+            lanes = join(lanes, next);                                 \
+        }                                                              \
+        const float4 four = join(lanes.lo, lanes.hi);                  \
+        const float2 two = join(four.lo, four.hi);                     \
+        result = join(two.x, two.y);                                   \
+    } else                                                             \
+        for (int k = 0; k < (count); k++) result = join(result, (p)[k])

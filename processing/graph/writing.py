@@ -1,0 +1,174 @@
+"""Writes the OpenCL source of a group of fused stages, with the macros of tiles.cl."""
+
+import math
+import textwrap
+
+from .fusion import Group, Read, Tile, reads, tile_of
+from .kernel import c_type
+from .maps import Map, Runs
+from .stage import Stage
+
+
+class Writer:
+    """Each stage becomes a function, and each tile a loop that calls those it depends on."""
+
+    def __init__(self, group: Group, columns: int, *, cpu: bool) -> None:
+        self._group, self._columns = group, columns
+        self._start, self._pitch = group.pitch(columns, cpu=cpu)
+        self._inputs = {tap.stage: f"in{n}" for n, tap in enumerate(group.inputs)}
+        self._numbers = {stage: n for n, stage in enumerate(group.members)}
+        self._tiles = {tile: f"tile{n}" for n, tile in enumerate(group.tiles)}
+        self._made: dict[Stage, Tile] = {}
+
+    def source(self) -> str:
+        group, root = self._group, self._group.root
+        parameters = ["long first", "int width", "int height", "int rows"]
+        lines = [
+            "const int item = get_group_id(2);",
+            f"const int x0 = get_group_id(0) * {self._columns}, y0 = get_group_id(1) * rows;",
+            f"const int x1 = MIN(x0 + {self._columns}, width), y1 = MIN(y0 + rows, height);",
+        ]
+        for stage, name in {**self._inputs, root: "out"}.items():
+            element = f"{'const ' * (stage is not root)}{c_type(stage.dtype)}"
+            parameters += [f"global {element} *restrict {name}", f"int {name}_place"]
+            parameters += [f"int {name}_capacity", f"int4 {name}_size"]
+            step = f"item * {root.period // stage.period}"
+            lines += [
+                f"{name}_place = ({name}_place + {step}) % {name}_capacity;",
+                f"{name} += (long){name}_place * {name}_size.z;",
+            ]
+        for tile, name in self._tiles.items():
+            parameters.append(f"local {c_type(tile.stage.dtype)} *restrict {name}")
+            lines += self._make(tile)
+        if isinstance(root, Runs):
+            lines += self._fold(root)
+        else:
+            lines += [
+                "ROWS(y, y0, y1) COLUMNS(x, x0, x1) {",
+                *self._store(root, "out[y * width + x]"),
+            ]
+        return "\n".join(
+            [
+                *(self._function(stage) for stage in group.members if isinstance(stage, Map)),
+                f"kernel void NAME({', '.join(parameters)}) {{",
+                textwrap.indent("\n".join(lines), "    "),
+                "}",
+            ]
+        )
+
+    def _function(self, stage: Map) -> str:
+        parameters = ["const int x", "const int y", "const int width", "const int height"]
+        macros: dict[str, str] = {}
+        for key, (source, _), kind, (_, across) in reads(stage):
+            element = c_type(source.dtype)
+            if kind == "value":
+                parameters.append(f"const {element} {key}")
+                macros[f"{key}(dy, dx)"] = key
+            elif kind == "near":
+                parameters.append(f"local const {element} *{key}")
+                macros[f"{key}(dy, dx)"] = f"{key}[(dy) * {self._pitch} + (dx)]"
+            elif kind == "far":
+                parameters.append(f"global const {element} *{key}")
+                edge = f"edge_{stage.border}"
+                column = f"{edge}(x + (dx), width)" if across else "x"
+                pixel = f"{key}[{edge}(y + (dy), height) * width + {column}]"
+                if stage.border == "constant":
+                    pixel = f"(INSIDE(y + (dy), x + (dx)) ? {pixel} : ({element}){_c(stage.fill)})"
+                macros[f"{key}(dy, dx)"] = pixel
+            else:
+                parameters += [f"global const {element} *{key}", f"const int {key}_width"]
+                parameters += [f"const int {key}_height", f"const int4 {key}_ring"]
+                macros[f"{key}_ago(k)"] = f"({key} - earlier({key}_ring, k))"
+        name = f"PART({self._numbers[stage]})"
+        return "\n".join(
+            [
+                *(f"#define {macro} {text}" for macro, text in macros.items()),
+                f"INLINE {c_type(stage.dtype)} {name}({', '.join(parameters)}) {{",
+                f'#line 1 "{stage.label}"',
+                textwrap.indent(stage.body.strip("\n"), "    "),
+                "}",
+                *(f"#undef {macro.split('(')[0]}" for macro in macros),
+            ]
+        )
+
+    def _make(self, tile: Tile) -> list[str]:
+        """Fills the part of a tile that lies in the image, and from it the part that does not."""
+        my, mx = self._group.margins[tile.stage]
+        rows = f"MAX(y0 - {my}, 0), MIN(y1 + {my}, height)"
+        columns = f"MAX(x0 - {mx}, 0), MIN(x1 + {mx}, width)"
+        lines = [f"// {tile.stage.label}", f"ROWS(y, {rows}) COLUMNS(x, {columns}) {{"]
+        lines += [*self._store(tile.stage, self._at(tile)), "SYNC;"]
+        self._made.setdefault(tile.stage, tile)
+        dy, dx = self._group.tiles[tile]
+        edge, fixed = f"edge_{tile.border}", tile.border == "constant" and _c(tile.fill)
+        left, right = f"MAX(x0 - {mx}, -{dx})", f"MIN(x1 + {mx}, width + {dx})"
+        if dx:
+            copy = f"{self._at(tile)} = {fixed or self._at(tile, x=f'{edge}(x, width)')};"
+            lines += [
+                f"COLUMNS(x, {ends}) ROWS(y, {rows}) {copy}"
+                for ends in (f"{left}, 0", f"width, {right}")
+            ]
+            lines.append("SYNC;")
+        if dy:
+            copy = f"{self._at(tile)} = {fixed or self._at(tile, y=f'{edge}(y, height)')};"
+            for ends in (f"MAX(y0 - {my}, -{dy}), 0", f"height, MIN(y1 + {my}, height + {dy})"):
+                lines.append(f"ROWS(y, {ends}) COLUMNS(x, {left}, {right}) {copy}")
+            lines.append("SYNC;")
+        return lines
+
+    def _fold(self, root: Runs) -> list[str]:
+        floats = self._at(Tile(root.inputs[0].stage))
+        return [
+            "for (int x = x0; x < x1; x += RUN) TOGETHER(row, y1 - y0) {",
+            "    const int y = y0 + row;",
+            f"    FOLD_RUN(run, local, &{floats}, MIN(RUN, x1 - x), JOIN_{root.join}, START_{root.join});",
+            "    out[y * out_size.x + x / RUN] = run;",
+            "}",
+        ]
+
+    def _store(self, stage: Stage, target: str) -> list[str]:
+        """The end of a loop that gives `target` a stage's pixel."""
+        values: dict[Stage, str] = {}
+        pixel = self._value(stage, values)
+        steps = [
+            f"const {c_type(s.dtype)} v{self._numbers[s]} = {call};" for s, call in values.items()
+        ]
+        return [*(f"    {line}" for line in (*steps, f"{target} = {pixel};")), "}"]
+
+    def _value(self, stage: Stage, values: dict[Stage, str]) -> str:
+        """An expression for a stage's pixel. The calls that it needs are added to `values`."""
+        if stage in self._made:
+            return self._at(self._made[stage])
+        if stage in self._inputs:
+            return f"{self._inputs[stage]}[{'0' if stage.shape == (1,) else 'y * width + x'}]"
+        if stage not in values:
+            arguments = "".join(f", {self._argument(stage, read, values)}" for read in reads(stage))
+            values[stage] = f"PART({self._numbers[stage]})(x, y, width, height{arguments})"
+        return f"v{self._numbers[stage]}"
+
+    def _argument(self, reader: Stage, read: Read, values: dict[Stage, str]) -> str:
+        stage, history = read.tap
+        if read.kind == "value":
+            return self._value(stage, values)
+        if read.kind == "near":
+            return f"&{self._at(tile_of(reader, read))}"
+        name = self._inputs[stage]
+        if read.kind == "far":
+            return name
+        known = f"(int)MIN((first + item + 1) * {reader.period // stage.period} - 1, {name}_size.w)"
+        ring = f"(int4)({name}_place, {known if history else 0}, {name}_capacity, {name}_size.z)"
+        return f"{name}, {name}_size.x, {name}_size.y, {ring}"
+
+    def _at(self, tile: Tile, y: str = "y", x: str = "x") -> str:
+        row = f"{y} - y0 + {self._group.margins[tile.stage][0]}"
+        return f"{self._tiles[tile]}[({row}) * {self._pitch} + {x} - x0 + {self._start}]"
+
+
+def _c(number: float) -> str:
+    if math.isfinite(number):
+        return (
+            f"({number:.0f}L)"
+            if number == round(number) and abs(number) < 2**63
+            else f"({number!r}f)"
+        )
+    return "NAN" if math.isnan(number) else f"({'-' * (number < 0)}INFINITY)"
