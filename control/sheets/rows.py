@@ -80,8 +80,9 @@ def _rows(delimiter: str, header: Line, body: list[Line], decimal: str | None) -
     for (_, column), number in numbers.items():
         proven[column] |= number.marks
     # A column speaks for itself. Other columns may hold labels such as 1.2, so they only confirm.
-    marks = set[str]().union(*proven.values()) or {"."} & {_USUAL_MARK.get(delimiter, "")}
-    marks |= set(_USUAL_MARK.get(delimiter, "")) if marks else set()
+    usual = set(_USUAL_MARK.get(delimiter, ""))
+    marks = set[str]().union(*proven.values())
+    marks |= usual if marks else set()
 
     def text(line: Line, column: int) -> str:
         cell, number = line.cells.get(column, ""), numbers.get((line.number, column))
@@ -91,7 +92,8 @@ def _rows(delimiter: str, header: Line, body: list[Line], decimal: str | None) -
                 raise StrettoError("is a spreadsheet's error; mend the cell")
             if not number:
                 return cell
-            return _written(cell, number, set(decimal or proven[column] or marks), unit)
+            plain = usual if delimiter == "," and "," not in cell else ""
+            return _written(cell, number, set(decimal or proven[column] or marks or plain), unit)
         except StrettoError as error:
             raise StrettoError(f"{place(line.number, column, heading)}: {cell!r} {error}") from None
 

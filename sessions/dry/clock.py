@@ -62,7 +62,7 @@ class Pace:
         self._dozing.unpark_all()
 
     async def next_look(self, every: float) -> None:
-        seconds = min((trio.current_time() - self._stirred) / 8, LONGEST_LOOK)
+        seconds = min((trio.current_time() - self._stirred) / 4, LONGEST_LOOK)
         if seconds <= every:
             return await trio.sleep(every)
         with trio.move_on_after(seconds):

@@ -133,7 +133,9 @@ class TwinStage(Twin, Stage):
         return self._now
 
     async def _go(self, target: float) -> None:
-        speed = getattr(getattr(self, "speed", None), "value", None)
+        setting: Setting | None = getattr(self, "speed", None)
+        # One that is not known has been put at its lower limit.
+        speed = setting.value if setting and setting.value > setting.limits[0] else None
         if not speed:
             self.guess("is homed and at 0, and takes 1 s for a move")
         await trio.sleep(abs(target - self._now.position) / speed if speed else 1)

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -26,6 +27,7 @@ from .twins import TwinRig
 LANDING_RATE = "1/s"
 MOST_LANDINGS = 10_000
 DAYS = 7
+_WORKING_DAY = 12 * 3600
 EFFORT = 15.0
 """Seconds of processor time after which a protocol is given up. Waiting counts a tenth."""
 
@@ -133,14 +135,23 @@ class _Stage:
         processor, wall = time.process_time(), time.perf_counter()
 
         def check() -> None:
-            if max(time.process_time() - processor, (time.perf_counter() - wall) / 10) < EFFORT:
+            spent = max(time.process_time() - processor, (time.perf_counter() - wall) / 10)
+            # One that gets on well is given up to three times as long to play a working day.
+            if spent < EFFORT or spent / (3 * EFFORT) < report.now() / _WORKING_DAY < 1:
                 return
             if report.endless and not trio.lowlevel.currently_ki_protected():
                 raise _GivenUp
-            report.endless = report.endless or f"after {EFFORT:g} s of computing, and may never"
+            report.endless = report.endless or f"{spent:.0f} s of computing"
             token.run_sync_soon(scope.cancel)
 
-        with trio.move_on_after(DAYS * 86_400) as scope, alarm(EFFORT / 30, check):
-            await play(rig, self._file.function, self._arguments)
-        if scope.cancelled_caught:
-            report.endless = report.endless or f"after {DAYS} days, and may never"
+        with trio.move_on_after(DAYS * 86_400) as scope:
+            try:
+                with alarm(EFFORT / 30, check):
+                    await play(rig, self._file.function, self._arguments)
+            except BaseException as error:
+                if scope.cancel_called or report.endless:
+                    stack = traceback.extract_tb(error.__traceback__)
+                    lines = [f"line {f.lineno}" for f in stack if f.filename == report.protocol]
+                    when, where = report.endless or f"{DAYS} days", ["work", *lines][-1]
+                    report.endless = f"after {when}, it is still at {where}"
+                raise

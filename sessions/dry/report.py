@@ -71,7 +71,7 @@ class Report:
 
     def __str__(self) -> str:
         outcome = self.failure and f"it would fail: {self.failure}"
-        outcome = outcome or (self.endless and f"it had not ended {self.endless}")
+        outcome = outcome or (self.endless and f"it may never end: {self.endless}")
         if not outcome:
             outcome = "it would complete" if self.passed else "it would be stopped by what follows"
         least = "at least " if self.failure or self.endless else ""

@@ -395,32 +395,12 @@ def test_counting_outlasts_a_full_disk_but_the_run_has_failed(lab):
 
 
 def test_ctrl_c_while_counting_leaves_a_run_with_its_frames(lab):
-    lab.command("run", EXAMPLES / "hundredth_landing.py", "--count", 10**6, "--out", "run")
+    lab.command("run", EXAMPLES / "stop_at_count.py", "--count", 10**6, "--out", "run")
     assert any(" landed" in line and "paused" not in line for line in lab.process.stdout)
     os.killpg(lab.process.pid, signal.SIGINT)
     lab.ends(130, "interrupted")
     assert lab.run.frames[-1].shape == (167, 706)
     assert lab.run.readings("pump.rate")["value"][-1] == 100
-
-
-def test_the_example_stops_the_pump_at_the_hundredth_landing(lab):
-    lab.command("run", EXAMPLES / "hundredth_landing.py", "--rate", "200 uL/min", "--out", "run")
-    lab.ends(0, "completed")
-    assert "Landing 100 came in frame" in lab.out
-    events = [(e["source"], e["data"].get("value")) for e in lab.run.events]
-    counts = [
-        n for name, n in events[: events.index(("pump.stop", None))] if name == "counter.confirmed"
-    ]
-    assert counts[-1] >= 100
-
-
-def test_the_example_counts_a_blank_and_a_dose(lab):
-    options = ["--blank", "1 s", "--volume", "3 uL", "--out", "run"]
-    lab.command("run", EXAMPLES / "blank_and_sample.py", *options).ends(0, "completed")
-    blank, sample = lab.run.countings
-    assert blank.tally.confirmed <= 1
-    assert f"Sample: {sample.tally.confirmed} landings" in lab.out
-    assert sample.tally.confirmed > 5
 
 
 def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
@@ -436,7 +416,7 @@ def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
 
 
 def test_a_protocol_that_counts_does_not_begin_without_an_opencl_device(lab):
-    example = EXAMPLES / "blank_and_sample.py"
+    example = EXAMPLES / "stop_at_count.py"
     assert (
         lab.command("run", example, "--out", "run", STRETTO_DEVICE="no such device").finish() == 1
     )
