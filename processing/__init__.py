@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from .graph import *  # noqa: F403
     from .operations import *  # noqa: F403
     from .statistics import *  # noqa: F403
+    from .tomography import *  # noqa: F403
 
-_PACKAGES = ("graph", "statistics", "operations", "compiler")
+_PACKAGES = ("graph", "statistics", "operations", "compiler", "tomography")
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from .nodes import Node, frames, operation, parameter, reading
 from .profile import Profile
 from .running import Result, RunningGraph
 from .sparse import Sparse
-from .stage import LANES, Constant, Source, Stage, Tap
+from .stage import LANES, Constant, Run, Source, Stage, Tap, Wiring
 from .text import image
 
 __all__ = [
@@ -29,11 +29,13 @@ __all__ = [
     "Node",
     "Profile",
     "Result",
+    "Run",
     "RunningGraph",
     "Source",
     "Sparse",
     "Stage",
     "Tap",
+    "Wiring",
     "c_type",
     "frames",
     "image",

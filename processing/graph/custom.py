@@ -61,7 +61,7 @@ def numpy_stage(
             if result.dtype.kind not in "buif" or expected not in (None, result.shape):
                 raise StrettoError(
                     f"Stage {name!r} returned {result.dtype} of shape {result.shape}. "
-                    f"It must return real numbers, always of one shape ({expected or 'or one number'})."
+                    "It must return one real number, or an array whose shape never changes."
                 )
             return result
 

@@ -79,7 +79,7 @@ class Graph:
         """New stages for such frames, with shapes and types checked. It needs no device."""
         if len(shape) not in (2, 3):
             raise StrettoError(f"A frame has rows, columns and perhaps colours, not shape {shape}.")
-        return lower(self.nodes, Source(shape, dtype))
+        return lower(self.nodes, Source(shape, dtype, wide=True))
 
     def source(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device = None) -> str:
         """The OpenCL program that such frames would run through."""

@@ -120,7 +120,7 @@ def _may_vary(annotation: object) -> bool:
 
 def library() -> Mapping[str, Callable[..., Any]]:
     """The operations that a graph's text may name."""
-    for package in ("...operations", "...statistics"):
+    for package in ("...operations", "...statistics", "...tomography"):
         import_module(package, __name__)
     return _LIBRARY
 

@@ -49,6 +49,12 @@ class RunningGraph:
         sinks = list(self._outlets.values())
         order = in_order(sinks)
         self._source, period = order[0], math.lcm(*(stage.period for stage in order))
+        back: dict[Stage, int] = {}
+        for stage in order:
+            reads = (back[s] + n * s.period + stage.period - s.period for s, n in stage.inputs)
+            back[stage] = max(reads, default=0)
+        self.history = max(back.values())
+        """How many earlier frames a result can depend on."""
         chunks = [frames_in(n, order[0]) for n in (_CPU_CHUNKS if runtime.is_cpu else _GPU_CHUNKS)]
         chunks = list(dict.fromkeys(max(chunk // period, 1) * period for chunk in chunks))
         program = Program(sinks, runtime, fused=fused)

@@ -104,8 +104,9 @@ class Stage(Operators):
 class Source(Stage):
     """The frames that a graph is fed. Types that kernels lack arrive as float32."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        super().__init__("frames", [], tuple(shape), _on_device(np.dtype(dtype)))
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, *, wide: bool = False) -> None:
+        """`wide` keeps 64-bit integers, which only a `Map` can read."""
+        super().__init__("frames", [], tuple(shape), _on_device(np.dtype(dtype), wide=wide))
 
 
 class Constant(Stage):
@@ -113,12 +114,12 @@ class Constant(Stage):
 
     def __init__(self, values: ArrayLike, name: str = "array") -> None:
         given = np.atleast_1d(values)
-        super().__init__(name, [], given.shape, _on_device(given.dtype))
+        super().__init__(name, [], given.shape, _on_device(given.dtype, wide=True))
         self.values: NDArray[Any] = np.array(given, self.dtype, order="C")
 
 
-def _on_device(given: np.dtype[Any]) -> np.dtype[Any]:
+def _on_device(given: np.dtype[Any], *, wide: bool) -> np.dtype[Any]:
     if given.kind not in "buif":
         raise StrettoError(f"Frames of type {given} cannot be processed: pixels must be real.")
-    native = given.kind in "bui" and given.itemsize <= 4
+    native = given.kind in "bui" and (wide or given.itemsize <= 4)
     return given.newbyteorder("=") if native else np.dtype(np.float32)

@@ -1,13 +1,25 @@
 // What fused kernels are written with. A work group makes one tile of the output. On a CPU it is
 // one work item, whose loop over a row the compiler vectorises; on a GPU, a team of 32 columns.
+// A border's few pixels are not worth the time that vectorising takes to compile.
 #if CPU
-#define ROWS(y, from, to) for (int y = (from); y < (to); y++)
+#define HINT(text) _Pragma(#text)
+#define ROWS(y, from, to) \
+    HINT(clang loop vectorize(disable) unroll(disable)) for (int y = (from); y < (to); y++)
+#define FEW_COLUMNS ROWS
 #define COLUMNS(x, from, to) for (int x = (from); x < (to); x++)
+// Past some 250 loads, LLVM no longer works out for itself that pixels are independent.
+#define FREE_COLUMNS(x, from, to) \
+    HINT(clang loop vectorize(assume_safety) interleave_count(1) unroll(disable)) COLUMNS(x, from, to)
+// PoCL compiles a kernel's body three times over, unless that is a call.
+#define BODY __attribute__((noinline)) static
 #define TOGETHER(i, n) for (int i = 0; i < (n); i++)
 #else
 #define ROWS(y, from, to) \
     for (int y = (from) + (int)get_local_id(1); y < (to); y += (int)get_local_size(1))
 #define COLUMNS(x, from, to) for (int x = (from) + MEMBER; x < (to); x += 32)
+#define FEW_COLUMNS COLUMNS
+#define FREE_COLUMNS COLUMNS
+#define BODY INLINE
 #define TOGETHER(i, n) \
     for (int i = 32 * (int)get_local_id(1) + MEMBER; i < (n); i += 32 * (int)get_local_size(1))
 #endif

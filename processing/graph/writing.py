@@ -1,12 +1,15 @@
 """Writes the OpenCL source of a group of fused stages, with the macros of tiles.cl."""
 
 import math
+import re
 import textwrap
 
 from .fusion import Group, Read, Tile, reads, tile_of
 from .kernel import c_type
 from .maps import Map, Runs
 from .stage import Stage
+
+_ARRAY = re.compile(r"(?<!const )(?<!constant )\b(u?(char|short|int|long)|float|double) [^;=()]*\[")
 
 
 class Writer:
@@ -19,13 +22,15 @@ class Writer:
         self._numbers = {stage: n for n, stage in enumerate(group.members)}
         self._tiles = {tile: f"tile{n}" for n, tile in enumerate(group.tiles)}
         self._made: dict[Stage, Tile] = {}
+        texts = [t for s in group.members if isinstance(s, Map) for t in (s.body, *s.functions)]
+        # The pixels of a vector would share an array that the code keeps for itself.
+        self._loop = "COLUMNS" if any(map(_ARRAY.search, texts)) else "FREE_COLUMNS"
 
     def source(self) -> str:
         group, root = self._group, self._group.root
         parameters = ["long first", "int width", "int height", "int rows"]
         lines = [
-            "const int item = get_group_id(2);",
-            f"const int x0 = get_group_id(0) * {self._columns}, y0 = get_group_id(1) * rows;",
+            f"const int x0 = across * {self._columns}, y0 = down * rows;",
             f"const int x1 = MIN(x0 + {self._columns}, width), y1 = MIN(y0 + rows, height);",
         ]
         for stage, name in {**self._inputs, root: "out"}.items():
@@ -44,14 +49,19 @@ class Writer:
             lines += self._fold(root)
         else:
             lines += [
-                "ROWS(y, y0, y1) COLUMNS(x, x0, x1) {",
+                f"ROWS(y, y0, y1) {self._loop}(x, x0, x1) {{",
                 *self._store(root, "out[y * width + x]"),
             ]
+        declared = ", ".join(parameters)
+        passed = ", ".join(parameter.split()[-1] for parameter in parameters)
         return "\n".join(
             [
                 *(self._function(stage) for stage in group.members if isinstance(stage, Map)),
-                f"kernel void NAME({', '.join(parameters)}) {{",
+                f"BODY void PART(tile)(int across, int down, int item, {declared}) {{",
                 textwrap.indent("\n".join(lines), "    "),
+                "}",
+                f"kernel void NAME({declared}) {{",
+                f"    PART(tile)(get_group_id(0), get_group_id(1), get_group_id(2), {passed});",
                 "}",
             ]
         )
@@ -96,7 +106,7 @@ class Writer:
         my, mx = self._group.margins[tile.stage]
         rows = f"MAX(y0 - {my}, 0), MIN(y1 + {my}, height)"
         columns = f"MAX(x0 - {mx}, 0), MIN(x1 + {mx}, width)"
-        lines = [f"// {tile.stage.label}", f"ROWS(y, {rows}) COLUMNS(x, {columns}) {{"]
+        lines = [f"// {tile.stage.label}", f"ROWS(y, {rows}) {self._loop}(x, {columns}) {{"]
         lines += [*self._store(tile.stage, self._at(tile)), "SYNC;"]
         self._made.setdefault(tile.stage, tile)
         dy, dx = self._group.tiles[tile]
@@ -105,23 +115,23 @@ class Writer:
         if dx:
             copy = f"{self._at(tile)} = {fixed or self._at(tile, x=f'{edge}(x, width)')};"
             lines += [
-                f"COLUMNS(x, {ends}) ROWS(y, {rows}) {copy}"
+                f"FEW_COLUMNS(x, {ends}) ROWS(y, {rows}) {copy}"
                 for ends in (f"{left}, 0", f"width, {right}")
             ]
             lines.append("SYNC;")
         if dy:
             copy = f"{self._at(tile)} = {fixed or self._at(tile, y=f'{edge}(y, height)')};"
             for ends in (f"MAX(y0 - {my}, -{dy}), 0", f"height, MIN(y1 + {my}, height + {dy})"):
-                lines.append(f"ROWS(y, {ends}) COLUMNS(x, {left}, {right}) {copy}")
+                lines.append(f"ROWS(y, {ends}) FEW_COLUMNS(x, {left}, {right}) {copy}")
             lines.append("SYNC;")
         return lines
 
     def _fold(self, root: Runs) -> list[str]:
-        floats = self._at(Tile(root.inputs[0].stage))
+        floats, join = self._at(Tile(root.inputs[0].stage)), root.join
         return [
             "for (int x = x0; x < x1; x += RUN) TOGETHER(row, y1 - y0) {",
             "    const int y = y0 + row;",
-            f"    FOLD_RUN(run, local, &{floats}, MIN(RUN, x1 - x), JOIN_{root.join}, START_{root.join});",
+            f"    FOLD_RUN(run, local, &{floats}, MIN(RUN, x1 - x), JOIN_{join}, START_{join});",
             "    out[y * out_size.x + x / RUN] = run;",
             "}",
         ]
