@@ -2,6 +2,7 @@
 
 import math
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -103,8 +104,8 @@ class Clipper:
         self._ring, self._folder, self._report = ring, folder, report
         self._before, self._after, self._rate = before, after, rate
         self._history = deque[_Frame](maxlen=int(memory // stack.frame_bytes))
-        self._first = math.inf
-        """The time of the first frame. A clip that reaches back further has lost nothing."""
+        self._seen = deque[tuple[float, int]](maxlen=1 << 15)
+        """Times and numbers, which outlast the pixels and so tell what a clip has lost."""
         self._asked = deque[tuple[int, int]]()
         self._files: list[_File] = []
         self._ended = threading.Event()
@@ -136,7 +137,7 @@ class Clipper:
                 for lease in reader:
                     for slot, (number, time, *_) in zip(lease.slots, lease.infos, strict=True):
                         time = number / self._rate if math.isnan(time) else time
-                        self._first = min(self._first, time)
+                        self._seen.append((time, number))
                         history.append(_Frame(number, time, lease.memory[slot].copy()))
                         while (
                             len(history) > LATE_FRAMES and history[LATE_FRAMES].time < time - reach
@@ -197,7 +198,7 @@ class Clipper:
             file.writer.append([frame.pixels for frame in frames])
             file.pages += [frame[:2] for frame in frames]
         for span in [span for span in file.spans if last or span.end < newest]:
-            self._report(self._account(file, span, newest))
+            self._report(self._account(file, span))
             file.spans.remove(span)
         if last or file.end < oldest:  # no later clip can overlap it
             file.writer.close()
@@ -209,16 +210,23 @@ class Clipper:
         frames = [f for f in list(self._history) if f.number > done and file.start <= f.time <= end]
         return frames[: file.writer.room]
 
-    def _account(self, file: _File, span: _Span, newest: float) -> SavedClip:
+    def _account(self, file: _File, span: _Span) -> SavedClip:
         pages = [n for n, (_, time) in enumerate(file.pages) if span.start <= time <= span.end]
         numbers, times = [file.pages[n][0] for n in pages], [file.pages[n][1] for n in pages]
-        start, end = max(span.start, self._first), min(span.end, newest)
-        if pages:
-            lost = numbers[-1] - numbers[0] + 1 - len(pages)
-            lost += sum(
-                max(0, int(s * self._rate - 0.5)) for s in (times[0] - start, end - times[-1])
-            )
-        else:
-            lost = int(max(0, end - start) * self._rate)
+        seen = list(self._seen)
+        first, last = (
+            math.ceil(_number_at(seen, span.start)),
+            math.floor(_number_at(seen, span.end)),
+        )
+        lost = max([last, *numbers]) - min([first, *numbers]) + 1 - len(pages) if seen else 0
         name = file.stack.path(0).relative_to(self._folder).as_posix() if pages else ""
         return SavedClip(span.event, span.frame, name, min(pages, default=0), numbers, times, lost)
+
+
+def _number_at(seen: list[tuple[float, int]], time: float) -> float:
+    """Interpolated, since frames need not come evenly, and those in a gap have no times."""
+    after = bisect_left(seen, (time,))
+    if not 0 < after < len(seen):
+        return seen[min(after, len(seen) - 1)][1] if seen else 0
+    (early, low), (late, high) = seen[after - 1 : after + 1]
+    return low + (high - low) * (time - early) / (late - early)

@@ -26,6 +26,8 @@ class Score(msgspec.Struct):
 
     handled: int = 0
     missed: int = 0
+    drained: bool = False
+    """Whether its handler has come to the end of them."""
 
 
 class Backlog:
@@ -84,6 +86,7 @@ class Backlog:
             await trio.lowlevel.checkpoint()
         while not self._waiting:
             if not self.open:
+                self.score.drained = True
                 self.drained.set()
                 raise StopAsyncIteration
             await self._news.park()

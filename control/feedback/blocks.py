@@ -53,11 +53,14 @@ class Reaction:
     async def _running(self) -> AsyncGenerator[None]:
         with ungrouped():
             async with self._stream as items, trio.open_nursery() as nursery:
-                self._number = await anext(events := aiter(items))
+                events: AsyncIterator[Any] = items.__aiter__()
+                self._number = await anext(events)
                 nursery.start_soon(self._serve, events, name=self._name)
                 yield
                 score = await self._rig.reactions.finish(self._number)
                 self.handled, self.missed = score.handled, score.missed
+                if score.drained:  # a resumed run gives the score before it has given the events
+                    await self._done.wait()
                 nursery.cancel_scope.cancel()
 
     async def _serve(self, events: AsyncIterator[Any]) -> None:

@@ -13,7 +13,7 @@ class _Plan(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     pass
 
 
-class Finding(_Plan, tag=True):
+class Finding(_Plan, frozen=True, tag=True):
     """What a counter reports."""
 
     counter: str
@@ -40,14 +40,14 @@ class Finding(_Plan, tag=True):
         return not self.contrast or self.contrast[0] <= abs(data["contrast"]) <= self.contrast[1]
 
 
-class Watch(_Plan, tag=True):
+class Watch(_Plan, frozen=True, tag=True):
     """A condition that comes to hold."""
 
     condition: Condition
     every: float
 
 
-class Command(_Plan, tag=True):
+class Command(_Plan, frozen=True, tag=True):
     """A device's command, or a setting's `set`."""
 
     name: str
@@ -55,7 +55,7 @@ class Command(_Plan, tag=True):
     kwargs: dict[str, Any] = {}
 
 
-class Clip(_Plan, tag=True):
+class Clip(_Plan, frozen=True, tag=True):
     """Seconds to save on each side of an event, and the bytes that the frames may take."""
 
     before: float
@@ -64,7 +64,7 @@ class Clip(_Plan, tag=True):
     camera: str | None = None
 
 
-class Rule(_Plan):
+class Rule(_Plan, frozen=True):
     """A reaction. With no action, its events are yielded for a handler of the user's."""
 
     trigger: Finding | Watch
@@ -74,7 +74,7 @@ class Rule(_Plan):
     backlog: int
 
 
-class Loop(_Plan):
+class Loop(_Plan, frozen=True):
     """A PID loop. Its amounts are as the user gave them."""
 
     reading: str

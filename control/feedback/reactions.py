@@ -62,7 +62,7 @@ class Reactions(Device):
         """Runs a PID loop, and yields its number."""
         regulator = Regulator(name, _parse(loop, Loop), self, self._rack, not self._rings)
         async with self._keeping(regulator) as number:
-            yield _Items(number, Backlog(0, lambda *_: None), forward=False)
+            yield _Items(number, Backlog(0, lambda why, events: None), forward=False)
 
     @command(passive=True)
     async def aim(self, number: int, target: Amount) -> None:

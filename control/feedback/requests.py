@@ -122,8 +122,8 @@ def _react(
     if type(backlog) is not int or not 0 <= backlog <= MOST_BACKLOG:
         raise LimitError(f"backlog must be a whole number from 0 to {MOST_BACKLOG:,}")
     action, handler = _action(do, args)
-    function = do.func if isinstance(do, partial) else do
-    what = getattr(action, "name", None) or getattr(function, "__name__", type(do).__name__.lower())
+    unnamed = "clip" if action else "a function"
+    what = getattr(action, "name", getattr(getattr(do, "func", do), "__name__", unnamed))
     rule = Rule(trigger, action, _seconds("debounce", debounce), bool(once), backlog)
     name = f"{name}: {what}"
     return Reaction(rig, name, rig.reactions.react(name, rule), handler)
@@ -133,9 +133,10 @@ def _action(
     do: Any, args: Sequence[Any]
 ) -> tuple[Command | Clip | None, Callable[[Any], Any] | None]:
     """What the rig's process can do by itself, or else the handler that is called here."""
+    function: Callable[..., Any] = do
     if isinstance(do, Clip) and not args:
         return do, None
-    bound: Any = partial(do, *args) if callable(do) else None  # nested partials are flattened
+    bound: Any = callable(do) and partial(function, *args)  # nested partials are flattened
     if bound and getattr(bound.func, "verb", "") in ("command", "set"):
         kwargs = {key: as_text(value) for key, value in bound.keywords.items()}
         return Command(bound.func.name, as_text(bound.args), kwargs), None
@@ -145,16 +146,18 @@ def _action(
             f'`rig.pump.stop` or `rig.laser.power.set, "5 mW"`, or `clip()`; not {do!r:.80}'
         )
     try:
-        inspect.signature(do).bind(None, *args)
+        inspect.signature(function).bind(None, *args)
     except TypeError as error:
         raise StrettoError(f"a handler is called with the event first, but {error}") from None
     except ValueError:
         pass  # a built-in function that does not tell its signature
 
     async def handle(event: Any) -> None:
-        await do(event, *args)
+        await function(event, *args)
 
-    return None, handle if inspect.iscoroutinefunction(do) else lambda event: do(event, *args)
+    if inspect.iscoroutinefunction(function):
+        return None, handle
+    return None, lambda event: function(event, *args)
 
 
 def _counter(source: Any) -> Any:

@@ -93,10 +93,10 @@ class Responder:
         ):
             return
         if event.time - self._latest >= self._rule.debounce:
+            frame: int = data["frame" if "frame" in data else "first"]
             if event.kind == "landing":
-                item, frame = Landing(**data), data["frame"]
+                item = Landing(**data)
             else:
-                frame = data.get("first", data.get("frame"))
                 item = Interval(frame, data.get("last", frame), data["cause"])
             if self._offer(Occasion(event.number, item, frame)):
                 self._latest = event.time
@@ -194,7 +194,7 @@ class Responder:
                 return
             self._emit("clip", **msgspec.structs.asdict(news))
             if news.lost:
-                self._host.warn(f"{self.name}: {news.lost} frames around {news.frame} were lost")
+                self._host.warn(f"{self.name} lacks {news.lost} of its frames around {news.frame}")
 
         sizes = clip.before, clip.after, rate, clip.memory
         clipper = Clipper(

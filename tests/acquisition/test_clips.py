@@ -49,6 +49,16 @@ def test_overlapping_clips_share_a_file_that_holds_each_frame_once(ring, tmp_pat
     assert len(list(tmp_path.glob("clips/*.tif"))) == 3
 
 
+def test_frames_that_come_unevenly_are_not_taken_for_lost(ring, tmp_path):
+    saved = []
+    clipper = Clipper(ring, tmp_path, 0.1, 0.1, 100, 1e6, saved.append)
+    for number, time in enumerate([0, 0.01, 0.95, 1, 1.01, 1.9]):
+        ring.publish(ring.lend()[0], FrameInfo(number, time))
+    clipper.save(1, 3)
+    clipper.close()
+    assert (saved[0].frames, saved[0].lost) == ([2, 3, 4], 0)
+
+
 def test_a_stuck_disk_costs_frames_that_are_counted_and_no_memory(ring, tmp_path, monkeypatch):
     saved, stuck, free, append = [], threading.Event(), threading.Event(), StackWriter.append
 
