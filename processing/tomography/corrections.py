@@ -1,0 +1,102 @@
+"""From a detector's counts to line integrals."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...acquisition import StrettoError
+from ..fourier import fast_length, transform
+from ..graph import Constant, Map, Stage, operation
+from ..operations import absolute, correct, gaussian, log, maximum, median, where
+
+_DARKEST = 1e-6
+
+_MENDED = """
+#define GOOD(v) ((v) > 0 && (v) < 1e6f)
+global const float *row = image + y * width;
+if (GOOD(row[x])) return row[x];
+for (int turn = 0; turn < 2; turn++) {
+    int step = turn ? width : 1, at = turn ? y : x, end = turn ? height : width, a = 1, b = 1;
+    while (a <= at && !GOOD(row[x - a * step])) a++;
+    while (at + b < end && !GOOD(row[x + b * step])) b++;
+    float before = a <= at ? row[x - a * step] : 0, after = at + b < end ? row[x + b * step] : 0;
+    if (before > 0 && after > 0) return (before * b + after * a) / (a + b);
+    if (before + after > 0) return before + after;
+}
+return 1;
+#undef GOOD
+"""
+_SECTORS = 15
+_SECTOR_MEAN = """
+int first = y * image_height / height, end = (y + 1) * image_height / height;
+float sum = 0;
+for (int row = first; row < end; row++) sum += image[row * width + x];
+return sum / (end - first);
+"""
+
+
+@operation
+def transmission(projection: Stage, flat: Stage | ArrayLike, dark: Stage | ArrayLike = 0) -> Stage:
+    """The part of the beam that comes through.
+
+    A pixel with no light, or no number, takes its value from the nearest good ones in its row, or
+    else in its column.
+    """
+    image = correct(projection, dark, flat)
+    return Map("transmission", _MENDED, {"image": image}, reach={"image": None})
+
+
+@operation
+def attenuation(transmitted: Stage) -> Stage:
+    """The line integrals, by Beer's law."""
+    return -log(maximum(transmitted, _DARKEST))
+
+
+@operation
+def remove_outliers(image: Stage, threshold: Stage | float, size: int = 3) -> Stage:
+    """Replaces each pixel that is further than `threshold` from its neighbours' median."""
+    typical = median(image, size)
+    return where(absolute(image - typical) > threshold, typical, image)
+
+
+@operation
+def remove_rings(sinogram: Stage, size: int = 11) -> Stage:
+    """Takes out offsets that hold at all angles, in runs of up to `size` / 2 columns."""
+    whole = {"image": None}
+    count = min(_SECTORS, sinogram.shape[0])
+    shape = (count, sinogram.shape[-1])
+    sectors = Map("remove_rings", _SECTOR_MEAN, {"image": sinogram}, shape=shape, reach=whole)
+    detail = sectors - gaussian(sectors, (0, size / 2))  # On a slope, a median sees no stripe.
+    # The sample's own edges move on from one sector of angles to the next.
+    stripes = median(detail - median(detail, (1, size)), (count, 1))
+    body = "return value - image[image_height / 2 * width + x];"
+    return Map("remove_rings", body, {"value": sinogram, "image": stripes}, reach=whole)
+
+
+@operation
+def retrieve_phase(
+    transmitted: Stage, pixel_um: float, distance_mm: float, energy_kev: float, delta_beta: float
+) -> Stage:
+    """Paganin's method, for a sample of one material: the transmission without its fringes."""
+    if not all(0 < each < math.inf for each in (pixel_um, distance_mm, energy_kev, delta_beta)):
+        raise StrettoError("The pixel size, distance, energy and delta/beta must all be above 0.")
+    wavelength_um = 1.239842e-3 / energy_kev
+    blur = math.pi * wavelength_um * distance_mm * 1e3 * delta_beta / pixel_um**2
+    margin = math.ceil(2 * math.sqrt(blur)) + 8  # To either side, six of the blur's decay lengths.
+    sizes = transmitted.shape
+    lengths = [fast_length(size + min(margin, 4 * max(sizes))) for size in sizes]
+    squares = [Constant(np.fft.fftfreq(length) ** 2 * blur) for length in lengths]
+    spectrum = transform(transmitted, 1, lengths[1], edges=True, after=1 / math.prod(lengths))
+    spectrum = Map(
+        "retrieve_phase",
+        "return value / (1 + down[y] + across[x / 2]);",
+        {
+            "value": transform(spectrum, 0, lengths[0], edges=True),
+            "down": squares[0],
+            "across": squares[1],
+        },
+        reach={"down": None, "across": None},
+    )
+    rows = transform(spectrum, 0, inverse=True, kept=range(sizes[0]))
+    return transform(rows, 1, inverse=True, kept=range(sizes[1]), real=True)
