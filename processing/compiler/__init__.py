@@ -2,6 +2,5 @@
 
 from .function import kernel, maths
 from .images import position
-from .source import CompileError
 
-__all__ = ["CompileError", "kernel", "maths", "position"]
+__all__ = ["kernel", "maths", "position"]

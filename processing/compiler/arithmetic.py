@@ -1,5 +1,9 @@
 """NumPy's elementwise functions, as C expressions that give the same results."""
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
+
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -104,7 +108,7 @@ _REAL = {
     **dict.fromkeys(["degrees", "rad2deg"], "{0} * 57.29577951308232{F}"),
 }
 _TRUTH = {**_WHOLE, "add": "{0} | {1}", "invert": "!{0}"}
-_MONOTONIC: dict[str, Callable[..., int]] = {
+_MONOTONIC: dict[str, Any] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -131,6 +135,8 @@ def apply(listing: Listing, function: np.ufunc, *things: Any) -> Value:
             dtype = result = listing.real
         if (easy := _easy_power(listing, things[0], things[1], dtype, weak)) is not None:
             return easy
+    elif name == "power" and weak and limits(LONG)[0] < values[1].bounds[0] < 0:
+        dtype = result = listing.real
 
     template = {"f": _REAL, "b": _TRUTH}.get(dtype.kind, _WHOLE).get(name)
     if template is None:
@@ -220,7 +226,7 @@ def _easy_power(
 
 def _bounds(name: str, operands: Sequence[Bounds]) -> Bounds | None:
     (low, high), (least, most) = operands[0], operands[-1]
-    function = _MONOTONIC.get(name)
+    function: Any = _MONOTONIC.get(name)
     if name == "absolute":
         return 0, max(-low, high)
     if name == "remainder" and least > 0:

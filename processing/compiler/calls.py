@@ -1,5 +1,9 @@
 """Python's operators and the functions of `builtins`, `math` and NumPy, inside a kernel."""
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false, reportUnknownLambdaType=false
+
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +27,7 @@ from .values import (
     Value,
     cast,
     holding,
+    limits,
     number,
 )
 
@@ -72,7 +77,7 @@ def known(thing: Any) -> bool:
         array: Any = thing
         return array.dtype != object or all(map(known, array.flat))
     if isinstance(thing, tuple | list):
-        return all(map(known, thing))  # pyright: ignore
+        return all(map(known, thing))
     return not isinstance(thing, Value | Pixels | Range)
 
 
@@ -109,7 +114,7 @@ class Calls:
             ),
             np.array: lambda things: np.array(things, object),
             np.where: partial(self._each, self._where),
-            np.clip: lambda x, low, high: self(np.minimum, self(np.maximum, x, low), high),
+            np.clip: self._clip,
             np.sum: self._sum,
             np.mean: self._mean,
             np.median: self._median,
@@ -125,7 +130,7 @@ class Calls:
         name = getattr(function, "__name__", repr(function))
         if function in _STRUCTURAL:
             result = function(*things, **named)
-            return list(result) if isinstance(result, Iterator) else result  # pyright: ignore
+            return list(result) if isinstance(result, Iterator) else result
         from_math = getattr(math, name, None) is function
         from_numpy = getattr(np, name, None) is function
         if not (from_math or from_numpy or function in _OPERATORS or function in self._special):
@@ -160,7 +165,7 @@ class Calls:
     def pick(self, things: Any, index: Any) -> Any:
         """`things[index]`. An index that is out of range gives the nearest end."""
         if isinstance(things, Pixels):
-            return things.near(tuple(map(number, index)) if type(index) is tuple else index)  # pyright: ignore
+            return things.near(tuple(map(number, index)) if type(index) is tuple else index)
         if isinstance(things, Value):
             raise Unsupported("this is a number: only an image, as it was passed, has neighbours")
         if known(index):
@@ -186,7 +191,7 @@ class Calls:
         if not any(isinstance(each, _CONTAINERS) for each in things):
             return function(*things)
         arrays = [x if isinstance(x, np.ndarray) else np.array(x, object) for x in things]
-        together = np.broadcast(*arrays)  # pyright: ignore
+        together = np.broadcast(*arrays)
         results = [function(*map(number, each)) for each in together]
         return np.array(results, object).reshape(together.shape)
 
@@ -221,6 +226,15 @@ class Calls:
         if known(condition):
             return yes if condition else no
         return select(self._listing, condition, yes, no)
+
+    def _clip(self, x: Any, low: Any, high: Any) -> Any:
+        """As in NumPy, an end may be None, or a Python integer beyond the type's own."""
+        least, most = limits(x.dtype) if getattr(x, "whole", False) else (-math.inf, math.inf)
+        if low is not None and not (isinstance(low, int) and low < least):
+            x = self(np.maximum, x, low)
+        if high is not None and not (isinstance(high, int) and high > most):
+            x = self(np.minimum, x, high)
+        return x
 
     def _extreme(self, which: Any, *things: Any) -> Any:
         numbers = map(number, things if len(things) > 1 else items(*things))
@@ -259,4 +273,4 @@ class Calls:
 def _flat(things: Any) -> list[Any]:
     if not isinstance(things, _CONTAINERS):
         raise Unsupported("this takes a window, such as image[-1:2, -1:2], or a list")
-    return [number(each) for each in np.array(things, object).flat]  # pyright: ignore
+    return [number(each) for each in np.array(things, object).flat]

@@ -1,5 +1,9 @@
 """Evaluates a function's expressions: constants at once, all else by writing code."""
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
+
 import ast
 import inspect
 import operator
@@ -10,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from ...acquisition import StrettoError
 from .calls import Calls, items, known
 from .images import Pixels
 from .listing import Listing, Names, Unusable
-from .source import CompileError, Source
+from .source import Source
 from .values import Unsupported, Value, number
 
 _OPERATORS: dict[type[ast.AST], Any] = {
@@ -73,11 +78,9 @@ class Expressions:
             TypeError,
             ValueError,
         ) as e:
-            if isinstance(e, CompileError):
-                raise
             places = "\n".join([*self.callers, self.source.place(node)])
             name = self.source.function.__name__
-            raise CompileError(f"{name}() cannot be compiled: {e}.\n{places}") from None
+            raise StrettoError(f"{name}() cannot be compiled: {e}.\n{places}") from None
 
     def evaluate(self, node: ast.expr) -> Any:
         with self.at(node):
@@ -232,11 +235,11 @@ class Expressions:
             bound = inspect.signature(source.function).bind(*things, **named)
             bound.apply_defaults()
             return self.inline(source, dict(bound.arguments), self.source.place(node))
-        if isinstance(function, partial) and function.func in (self.calls, self._convert):  # pyright: ignore
-            return function(*things, **named)  # pyright: ignore
+        if isinstance(function, partial) and function.func in (self.calls, self._convert):
+            return function(*things, **named)
         if isinstance(owner, Pixels):
             return function(*map(number, things))
-        if isinstance(owner, np.ndarray) and function.__name__ in _REDUCTIONS:
+        if isinstance(owner, np.ndarray) and getattr(function, "__name__", "") in _REDUCTIONS:
             return function(*things, **named)
         if isinstance(owner, list):
             raise Unsupported("a kernel's lists cannot change: build one with a comprehension")

@@ -1,5 +1,9 @@
 """The decorator, and the stage that a decorated function makes of its arguments."""
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
+
 import functools
 import inspect
 import re
@@ -36,11 +40,16 @@ class KernelFunction:
         if any(isinstance(each, Node | Stage) for each in given):
             return self._operation(*arguments, **named)
         bound = self._bind(arguments, named)
-        for name, array in bound.arguments.items():
-            if _has_pixels(array):
-                bound.arguments[name] = frames
-                return Graph(out=self(*bound.args, **bound.kwargs))(array)["out"]
-        return self.source.function(*arguments, **named)
+        arrays = {n: a for n, a in bound.arguments.items() if isinstance(a, np.ndarray) and a.ndim}
+        if not arrays:
+            return self.source.function(*arguments, **named)
+        largest = max(arrays, key=lambda name: (arrays[name].ndim, arrays[name].size))
+        pixels = arrays[largest]
+        if pixels.ndim == 1:
+            bound.arguments |= {n: a[None] for n, a in arrays.items() if a.shape == pixels.shape}
+            return self(*bound.args, **bound.kwargs)[0]
+        bound.arguments[largest] = frames
+        return Graph(out=self(*bound.args, **bound.kwargs))(pixels)["out"]
 
     def stage(self, *arguments: Any, **options: Any) -> Stage:
         """For library operations: the stage, with options for its `Map`, such as `shape`."""
@@ -89,6 +98,8 @@ class KernelFunction:
             body = listing.text()
             for name, image in images.items():
                 body, reach[keys[name]] = image.spell(body, keys[name])
+        if images and not any(reach.values()):  # All are read with at(), and colours become one.
+            options.setdefault("shape", next(iter(images.values())).sides[:2])
         options = {"name": self.source.function.__name__.lstrip("_"), **self._edges, **options}
         return Map(
             options.pop("name"),
@@ -120,10 +131,6 @@ def kernel(
     return decorate if function is None else decorate(function)
 
 
-def _has_pixels(thing: Any) -> bool:
-    return isinstance(thing, np.ndarray) and thing.ndim >= 2
-
-
 def _stages(arguments: dict[str, Any]) -> dict[str, Stage]:
     """The images and changing numbers. A small array is a table, unless it is the frames' size."""
     shapes = {each.shape for each in arguments.values() if isinstance(each, Stage)}
@@ -131,7 +138,11 @@ def _stages(arguments: dict[str, Any]) -> dict[str, Stage]:
     for name, each in arguments.items():
         if isinstance(each, Stage):
             stages[name] = each
-        elif _has_pixels(each) and (each.shape in shapes or each.size > _LARGEST_TABLE):
+        elif (
+            isinstance(each, np.ndarray)
+            and each.ndim > 1
+            and (each.shape in shapes or each.size > _LARGEST_TABLE)
+        ):
             stages[name] = Constant(each)
     return stages
 

@@ -1,5 +1,9 @@
 """How a compiled function reads its images, and how far that reaches."""
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
+
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +52,7 @@ class Pixels(Centred):
         """The neighbour at an offset, or an array of them for slices."""
         if len(self.sides) != 2:
             raise Unsupported(f"{self.name} has channels: use {self.name}.at(row, column, channel)")
-        if not isinstance(index, tuple) or len(index) != 2:  # pyright: ignore
+        if not isinstance(index, tuple) or len(index) != 2:
             raise Unsupported(f"a neighbour has two offsets, as in {self.name}[-1, 0]")
         offsets: tuple[Any, ...] = index
         if any(isinstance(each, slice) for each in offsets):

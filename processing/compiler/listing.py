@@ -3,6 +3,10 @@
 Each variable is assigned once, except where paths meet. So a Python name may change its type.
 """
 
+# Constants are any Python objects.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
+
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -71,7 +75,7 @@ class Listing:
                 raise Unsupported(f"{thing} does not fit in 64 bits")
             return Value(f"({literal(thing, dtype)})", dtype, True, bounds)
         if isinstance(thing, np.generic) and (dtype := thing.dtype) in C_TYPES:
-            bounds = (0, 0) if dtype.kind == "f" else (int(thing.item()),) * 2
+            bounds = (0, 0) if dtype.kind == "f" else (int(thing.item()), int(thing.item()))
             return Value(f"(({C_TYPES[dtype]}){literal(thing, dtype)})", dtype, False, bounds)
         raise Unsupported(f"a number is needed here, not a {type(thing).__name__}")
 
@@ -217,7 +221,7 @@ class Listing:
             if isinstance(target, Value) and target != source:
                 jump.moves.append((target, self.cast(source, target.dtype)))
             elif isinstance(target, tuple | list) and target is not source:
-                for pair in zip(target, source, strict=True):  # pyright: ignore
+                for pair in zip(target, source, strict=True):
                     connect(jump, *pair)
 
         for jump in jumps:
@@ -229,5 +233,5 @@ def _same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, tuple | list):
-        return len(a) == len(b) and all(map(_same, a, b))  # pyright: ignore
+        return len(a) == len(b) and all(map(_same, a, b))
     return isinstance(a, Value | Unusable | int | float | np.generic) and repr(a) == repr(b)

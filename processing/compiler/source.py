@@ -11,10 +11,6 @@ from typing import Any
 from ...acquisition import StrettoError
 
 
-class CompileError(StrettoError):
-    """A function holds something that a kernel cannot do."""
-
-
 class Source:
     def __init__(self, function: FunctionType) -> None:
         self.function = function
@@ -35,7 +31,7 @@ class Source:
             places = [(a, c) for a, _, c, d in code.co_positions() if a and c is not None and d]
             found = [node for node in found if all(_holds(node, place) for place in places)][-1:]
         if not found:
-            raise CompileError(
+            raise StrettoError(
                 f"The text of {code.co_name}() was not found in {self._file}. A kernel must be a "
                 "plain `def` or `lambda` in a file, `stretto shell`, IPython or a notebook."
             )

@@ -66,9 +66,7 @@ def correct(image: Stage, dark: Stage | float = 0, flat: Stage | None = None) ->
     signal = subtract(image, dark := operand(dark))
     if flat is None:
         return signal
-    if isinstance(flat := operand(flat), Stage) or isinstance(dark, Stage):
-        return _correct.stage(signal, subtract(flat, dark))
-    return _correct.stage(signal, flat - dark)
+    return _correct.stage(signal, operand(flat) - dark)
 
 
 @kernel

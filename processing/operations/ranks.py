@@ -1,5 +1,7 @@
 """The median and morphology, which pick one pixel of a neighbourhood and so keep its type."""
 
+# pyright: reportUnknownArgumentType=false
+
 from typing import Any
 
 import numpy as np
@@ -34,8 +36,8 @@ def _searched_median(image: Any, rows: range, columns: range) -> Any:
         for dy in rows:
             row = [image[dy, dx] for dx in columns]
             count += int(sum(np.int32(value <= guess) for value in row))
-            below = max(below, max([np.where(value <= guess, value, low) for value in row]))
-            above = min(above, min([np.where(value > guess, value, high) for value in row]))
+            below = max(below, *[np.where(value <= guess, value, low) for value in row])
+            above = min(above, *[np.where(value > guess, value, high) for value in row])
         if count > len(rows) * len(columns) // 2:
             high = below
         else:
