@@ -3,7 +3,7 @@
     unshare -rn sh -c 'ip link set lo up; python benchmarks/control.py [PYTHON_WITH_THE_PEERS]'
 
 EPICS broadcasts, so caproto is measured only where loopback is the only interface.
-Each figure is the median of several batches, and the contenders take turns.
+The contenders take turns, and each figure is the median of their rounds.
 """
 
 import asyncio
@@ -17,35 +17,41 @@ import tempfile
 import time
 from pathlib import Path
 
-CALLS, BATCHES, ROUNDS = 2000, 5, 3
+CALLS, ROUNDS = 4000, 3
 RIG = '[laser]\ndriver = "simulated-laser"\nlimits.power = ["0 mW", "40 mW"]\n'
 POWERS = ("10 mW", "0.02 W")  # they alternate, so that each set is journalled as a change too
 
 
-def timed(call):
-    batches = []
-    for _ in range(BATCHES):
+def figures(pairs, gets):
+    """µs. The mean includes the turns of the journal's thread, and those of any other program."""
+    return [
+        1e6 * x
+        for x in (statistics.median(pairs), statistics.fmean(pairs), statistics.median(gets))
+    ]
+
+
+def timed(put, get, values):
+    pairs, gets = [], []
+    for n in range(CALLS):
         began = time.perf_counter()
-        for n in range(CALLS):
-            call(n & 1)
-        batches.append(time.perf_counter() - began)
-    return statistics.median(batches) / CALLS * 1e6
+        put(values[n & 1])
+        between = time.perf_counter()
+        get()
+        pairs.append((ended := time.perf_counter()) - began)
+        gets.append(ended - between)
+    return figures(pairs, gets)
 
 
 async def timed_async(put, get, values):
-    """µs for a set and a get, and for a get alone."""
     pairs, gets = [], []
-    for _ in range(BATCHES):
+    for n in range(CALLS):
         began = time.perf_counter()
-        for n in range(CALLS):
-            await put(values[n & 1])
-            await get()
+        await put(values[n & 1])
         between = time.perf_counter()
-        for _ in range(CALLS):
-            await get()
-        pairs.append(between - began)
-        gets.append(time.perf_counter() - between)
-    return [statistics.median(batches) / CALLS * 1e6 for batches in (pairs, gets)]
+        await get()
+        pairs.append((ended := time.perf_counter()) - began)
+        gets.append(ended - between)
+    return figures(pairs, gets)
 
 
 def stretto_in_one_process():
@@ -75,8 +81,7 @@ def stretto_blocking():
     from stretto.sessions.blocking import open_rig
 
     with open_rig("rig.toml") as rig:
-        power = rig.laser.power
-        return timed(lambda n: (power.set(POWERS[n]), power.get())), timed(lambda _: power.get())
+        return timed(rig.laser.power.set, rig.laser.power.get, POWERS)
 
 
 def ophyd_async_in_one_process():
@@ -112,7 +117,7 @@ def caproto_across_processes():
     try:
         (pv,) = Context().get_pvs("bench:x")
         pv.wait_for_connection(timeout=20)
-        return timed(lambda n: (pv.write([n + 1.0]), pv.read())), timed(lambda _: pv.read())
+        return timed(pv.write, pv.read, ([1.0], [2.0]))
     finally:
         server.kill()
 
@@ -156,14 +161,14 @@ def main(peers=sys.executable):
     rounds = [
         {case: measure(python, case) for case, python in cases.items()} for _ in range(ROUNDS)
     ]
-    print(f"{'µs':30}{'set and get':>12}{'get':>8}")
+    print(f"{'µs':30}{'set and get, median':>20}{'mean':>8}{'get, median':>13}")
     for case in cases:
-        results, name = [figures[case] for figures in rounds], case.__name__.replace("_", " ")
+        results, name = [each[case] for each in rounds], case.__name__.replace("_", " ")
         if failure := next((result for result in results if isinstance(result, str)), ""):
             print(f"{name:30}{failure}")
         else:
-            pair, get = map(statistics.median, zip(*results, strict=True))
-            print(f"{name:30}{pair:12.1f}{get:8.1f}")
+            pair, mean, get = map(statistics.median, zip(*results, strict=True))
+            print(f"{name:30}{pair:20.1f}{mean:8.1f}{get:13.1f}")
     rig, client = measure(sys.executable, idle)
     print(f"At rest, the rig uses {rig:.2f} % of a core, and a blocking client {client:.2f} %.")
 

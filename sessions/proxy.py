@@ -1,6 +1,14 @@
 """The `rig` that a protocol is given, built from the devices' descriptions."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -37,9 +45,9 @@ if TYPE_CHECKING:
 class Link(Protocol):
     """The way to the devices: a job in this process, or a client of the rig's."""
 
-    async def call(
+    def call(
         self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any: ...
+    ) -> Coroutine[Any, Any, Any]: ...
 
     def stream(
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]

@@ -23,6 +23,7 @@ from ..devices import (
     StateError,
     StrettoError,
     UnsafeError,
+    caller,
     load_units,
     open_rack,
     plain,
@@ -218,8 +219,12 @@ def _at_work(session: Session) -> Generator[Rig]:
     if job.error:  # as by an output that was found on against its interlock
         raise job.error
     awaits = Awaits(lambda missed: job.stop(Ending.by(missed)))
-    with awaits.watching(), job.cancel_scope():
-        yield Rig(session.rack.describe(), job, awaits)
+    token = caller.set(job)
+    try:
+        with awaits.watching(), job.cancel_scope():
+            yield Rig(session.rack.describe(), job, awaits)
+    finally:
+        caller.reset(token)
 
 
 def _raise_failure(session: Session) -> None:

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, contextmanager
+from dis import opmap
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,7 @@ import trio
 from ...devices import StrettoError
 
 _NEVER_AWAITED = r"""coroutine '(?:.*\.)?(.+)' was never awaited\n.*\n  File "(.+)", line (\d+)"""
+_CACHE, _AWAIT = opmap["CACHE"], opmap["GET_AWAITABLE"]
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -84,6 +86,10 @@ class Awaits(trio.abc.Instrument):
     def call(self, name: str, start: Callable[..., Coroutine[Any, Any, Any]], *args: Any) -> Any:
         """Returns an awaitable for `start(*args)`. The protocol's line is two frames up."""
         frame = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+        if _is_awaited_at_once(frame):
+            if self.waiting or self.missed:
+                self.check()
+            return start(*args)
         if not frame.f_code.co_flags & _ASYNC:
             if not trio.lowlevel.in_trio_run():  # a plain function, in one of trio's threads
                 return _from_thread(name, start, args)
@@ -103,6 +109,14 @@ class Awaits(trio.abc.Instrument):
 
 def _needs(keyword: str, name: str) -> str:
     return f"`{name}(...)` needs `{keyword}` in front"
+
+
+def _is_awaited_at_once(frame: FrameType) -> bool:
+    """Whether the frame's next instruction is an `await`, so that there is nothing to keep."""
+    code, at = frame.f_code.co_code, frame.f_lasti + 2
+    while code[at] == _CACHE:
+        at += 2
+    return code[at] == _AWAIT
 
 
 def _is_building_block(frame: FrameType) -> bool:

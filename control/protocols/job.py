@@ -7,6 +7,7 @@ from collections.abc import (
     AsyncIterable,
     Awaitable,
     Callable,
+    Coroutine,
     Generator,
     Sequence,
 )
@@ -142,15 +143,14 @@ class Job(Caller):
             finally:
                 del self._tree.scopes[scope]
 
-    async def call(
+    def call(
         self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any:
+    ) -> Coroutine[Any, Any, Any]:
         """Makes a "get", a "set" or a "command", for this job or the descendant that is at work."""
-        token = caller.set(self._present())
-        try:
-            return await self._tree.rack.offer(device, member, verb)(*args, **kwargs)
-        finally:
-            caller.reset(token)
+        offer = self._tree.rack.offer(device, member, verb)
+        if caller.get() is self:
+            return offer(*args, **kwargs)
+        return self._present()._make(offer, args, kwargs)
 
     @asynccontextmanager
     async def stream(
@@ -216,6 +216,15 @@ class Job(Caller):
                     self.stop(Ending("completed"))
         finally:
             rack.gate.guards.remove(_refuse_once_stopped)
+
+    async def _make(
+        self, offer: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        token = caller.set(self)
+        try:
+            return await offer(*args, **kwargs)
+        finally:
+            caller.reset(token)
 
     def _present(self) -> "Job":
         job = caller.get()
@@ -302,8 +311,7 @@ class Job(Caller):
 
 
 def _refuse_once_stopped(call: Call) -> None:
-    job, rules = call.caller, call.rules
-    if call.kind == "get" or not isinstance(job, Job) or (rules.quiet and rules.passive):
-        return
-    if error := job._refusal():  # pyright: ignore[reportPrivateUsage]
-        raise error
+    if call.kind != "get" and isinstance(job := call.caller, Job):
+        error = job._refusal()  # pyright: ignore[reportPrivateUsage]
+        if error and not (call.rules.quiet and call.rules.passive):
+            raise error

@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 
-class Event(msgspec.Struct, frozen=True):
+class Event(msgspec.Struct, frozen=True, gc=False):
     """One thing that happened. `data` holds only what JSON can."""
 
     number: int
@@ -38,6 +38,10 @@ class Events:
         return self._clock() - self._start
 
     def emit(self, kind: str, source: str, /, **data: Any) -> Event:
+        return self.put(kind, source, data)
+
+    def put(self, kind: str, source: str, data: dict[str, Any]) -> Event:
+        """Like `emit`, for what happens at every call."""
         event = Event(self._count, self._clock() - self._start, kind, source, data)
         self._count += 1
         if (listeners := self._by_kind.get(kind)) is None:

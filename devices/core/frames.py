@@ -1,9 +1,10 @@
 """What a camera says about a frame, and the slots that it fills."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class FrameInfo(NamedTuple):
@@ -24,7 +25,7 @@ class FrameInfo(NamedTuple):
 class Slots(Protocol):
     """Memory that a camera fills in place. All calls come from one thread and never wait."""
 
-    def lend(self) -> tuple[int, NDArray[Any]]:
+    def lend(self) -> tuple[int, "NDArray[Any]"]:
         """Returns a free slot's index and its writable pixels."""
         ...
 
@@ -32,7 +33,7 @@ class Slots(Protocol):
         """Hands a filled slot to the readers."""
         ...
 
-    def borrow(self) -> list[tuple[int, NDArray[Any]]]:
+    def borrow(self) -> list[tuple[int, "NDArray[Any]"]]:
         """In place of `lend`, for a library that queues buffers: returns every free slot.
 
         Each is the camera's until `give_back`. Readers always leave it `Camera.loans` of them.

@@ -66,7 +66,6 @@ class Call:
     name: str
     data: dict[str, Any]
     caller: Caller
-    deadline: float
     rules: Rules
     cut_short: StrettoError | None = None
     """Why it was cancelled after it had been admitted."""
@@ -96,6 +95,7 @@ class Gate:
         """Puts a question to the person at the rig, and returns the line that they type."""
         self.open_questions = 0
         self._calls = 0
+        self._clock = trio.lowlevel.current_clock().current_time
 
     async def admit(
         self,
@@ -106,12 +106,12 @@ class Gate:
         data: dict[str, Any],
     ) -> Call:
         """Returns once the call may be sent. If it raises, nothing was."""
-        call = Call(kind, device, name, data, caller.get(), math.inf, rules)
+        call = Call(kind, device, name, data, caller.get(), rules)
         self._calls += 1
         stops = device.stops
         if not rules.stops:
             # A turn of the loop costs more than a call, so only a long series is made to yield.
-            if self._calls % 16 == 0:
+            if self._calls % 64 == 0:
                 await trio.lowlevel.cancel_shielded_checkpoint()
             if kind != "get":
                 for prepare in self.preparations:
@@ -119,7 +119,7 @@ class Gate:
             await trio.lowlevel.checkpoint_if_cancelled()
         self._check(call, rules)
         if kind != "get" and not rules.quiet:
-            self.events.emit(kind, f"{device.name}.{name}", caller=call.caller.name, **data)
+            self.events.put(kind, f"{device.name}.{name}", {"caller": call.caller.name, **data})
         if rules.undo:
             call.caller.will_need(device, rules.undo)
             await self.sync()
@@ -128,20 +128,20 @@ class Gate:
             if device.stops != stops:
                 raise self.refusal(device, name, StateError("a stop came before it was sent"))
         device.stops += rules.stops
-        call.deadline = math.inf if device.by_hand else trio.current_time() + rules.timeout
         return call
 
     async def drive(self, call: Call, driver: Callable[..., Awaitable[T]], *args: Any) -> T:
         """Runs an admitted call. Whatever goes wrong is journalled, and names the device."""
-        source = f"{call.device.name}.{call.name}"
         try:
-            with trio.CancelScope(deadline=call.deadline) as self.under_way[call]:
+            seconds = math.inf if call.device.by_hand else call.rules.timeout
+            with trio.CancelScope(deadline=self._clock() + seconds) as self.under_way[call]:
                 self.on_traffic(call)
                 return await driver(*args)
             raise call.cut_short or DeviceError(_NO_ANSWER)
         except StrettoError as error:
             raise self.refusal(call.device, call.name, error, "failed") from None
         except Exception as error:
+            source = f"{call.device.name}.{call.name}"
             self.events.emit("failed", source, error=repr(error))
             raise DeviceError(f"{source}: the driver raised {error!r}") from error
         finally:

@@ -68,13 +68,17 @@ class Reading(Generic[T]):
 
     async def get(self) -> T:
         """Asks the instrument."""
+        value = await self.sample()
+        self._announce("reading")
+        return value if self.unit is None or value is None else Quantity(value, self.unit)  # pyright: ignore[reportReturnType]
+
+    async def sample(self) -> Any:
+        """Like `get`, for one who journals the bare value in some other way."""
         gate = self.device.gate
         call = await gate.admit("get", self.device, self.name, _READING, {})
         if self._read:
             self.value = await gate.drive(call, self._read)
-        self._announce("reading")
-        value: Any = self.value
-        return value if self.unit is None or value is None else Quantity(value, self.unit)  # pyright: ignore[reportReturnType]
+        return self.value
 
     def update(self, value: Any) -> None:
         """Takes a new value from the device itself, and gives notice of a change."""
@@ -86,8 +90,8 @@ class Reading(Generic[T]):
 
     def _announce(self, kind: str) -> None:
         value = self.value if type(self.value) is float else plain(self.value)
-        source = f"{self.device.name}.{self.name}"
-        self.time = self.device.events.emit(kind, source, value=value, unit=self.unit).time
+        source, data = f"{self.device.name}.{self.name}", {"value": value, "unit": self.unit}
+        self.time = self.device.events.put(kind, source, data).time
 
 
 class Setting(Reading[Quantity]):

@@ -141,7 +141,7 @@ class Portal:
         return vars(self._local).get("stack") or vars(self._local).setdefault("stack", _Stack())
 
     def _run(self, stack: _Stack, work: Callable[[], Any], job: str = "") -> Any:
-        task = Task(stack)
+        stack.waiting = task = Task(stack)
         context = (stack.blocks[-1] if stack.blocks else self._main).context
         assert context
         try:
@@ -218,6 +218,8 @@ class Portal:
 
     async def _do(self, task: Task, work: Callable[[], Any], job: str) -> None:
         task.error = StateError("The rig was closed.")
+        if any(block.ended and block.error for block in task.stack.blocks):
+            task.scope.cancel()
         try:
             with task.scope, ungrouped():
                 if job:

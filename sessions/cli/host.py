@@ -16,7 +16,8 @@ import trio
 from ...control.protocols import Ending, Job
 from ...devices import Rack, StrettoError, UnsafeError, ungrouped
 from ..guardian.ward import Guardian
-from ..link import Channel, Server
+from ..link import Channel
+from ..link.server import Server
 from ..process import CLOSING, ENDING, PAUSE, PROTOCOL_GONE, REPORT, Charge, blank_report
 from ..questions import ask_through
 from ..rig_file import RigFile

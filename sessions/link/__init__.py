@@ -1,7 +1,6 @@
-"""Calls between a user's process and the rig's."""
+"""Calls between a user's process and the rig's. The rig's end, which is heavy, is in `server`."""
 
 from .channel import Channel
 from .client import Client, Place
-from .server import Server
 
-__all__ = ["Channel", "Client", "Place", "Server"]
+__all__ = ["Channel", "Client", "Place"]

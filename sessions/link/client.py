@@ -135,7 +135,10 @@ class Client:
         self, protocol: dict[str, Any], name: str | None = None
     ) -> dict[str, Description]:
         """The first request: has the rig connected and the run started."""
-        await self._request(m.Begin(name, protocol), 0).take()
+        asked = monotonic()
+        clock = await self._request(m.Begin(name, protocol), 0).take()
+        # The rig read its clock at some time in between. On one computer the two are the same.
+        self._allowance += min(max(0, clock - monotonic()), clock - asked)
         return self.descriptions
 
     async def status(self, data: bool = False) -> Any:
@@ -265,8 +268,7 @@ class Client:
                     replies.arrival.unpark_all()
         elif isinstance(message, m.Welcome):
             self.descriptions = message.devices
-            self._allowance += message.clock - monotonic()
-            self._handle(m.Result(0))
+            self._handle(m.Result(0, value=message.clock))
         elif isinstance(message, m.Warn):
             self._on_warning(message.message)
         elif not self._halted:

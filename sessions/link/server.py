@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from ...control.protocols import Ending, Job
-from ...devices import DeviceError, Event, Rack, StateError, StrettoError
+from ...devices import DeviceError, Event, Rack, StateError, StrettoError, caller
 from .. import status
 from . import messages as m
 from .channel import Channel
@@ -186,6 +186,7 @@ class Server:
             return self._status(isinstance(message, m.Status) and message.data)
         if not monotonic() <= message.deadline and not self._stops(message):
             raise StateError("the call reached the rig too late, and was not carried out")
+        caller.set(job)
         if isinstance(message, m.Call):
             return job.call(
                 message.device, message.member, message.verb, message.args, message.kwargs

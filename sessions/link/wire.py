@@ -51,7 +51,7 @@ def from_value(value: object) -> tuple[str, object]:
 def to_value(name: str, value: Any) -> Any:
     """A record of a class that this process does not know stays a dict."""
     kind = name and _find(name, msgspec.Struct)
-    return msgspec.convert(value, kind, dec_hook=lambda _, value: value) if kind else value
+    return msgspec.convert(value, kind, dec_hook=_as_it_is) if kind else value
 
 
 def from_error(error: Exception) -> tuple[list[str], str]:
@@ -65,6 +65,10 @@ def to_error(names: list[str], message: str) -> StrettoError:
         if kind := _find(name, StrettoError):
             return kind.__new__(kind, message)  # its own constructor may take other arguments
     return StrettoError(message)
+
+
+def _as_it_is(kind: type, value: Any) -> Any:
+    return value
 
 
 @cache

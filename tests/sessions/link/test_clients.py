@@ -12,7 +12,8 @@ from stretto.control.protocols import Awaits, Ending, Interrupted, Job
 from stretto.devices import Device, DeviceError, InterlockError, StateError, StrettoError, command
 from stretto.sessions import Rig
 from stretto.sessions.guardian.ward import Guardian
-from stretto.sessions.link import Channel, Client, Server
+from stretto.sessions.link import Channel, Client
+from stretto.sessions.link.server import Server
 from stretto.sessions.rig_file import RigFile
 from stretto.sessions.session import Session
 
