@@ -20,6 +20,7 @@ from ...devices import (
     stream,
 )
 from ..feedback import frame_period, frame_timeout
+from ..polling import next_look
 from .feeder import Feeder, Results
 from .freshness import Outlook
 
@@ -91,16 +92,15 @@ class LiveGraph(Device):
             result = dict.fromkeys(self._findings, math.nan)
         for name, finding in self._findings.items():
             finding.value = result[name]
-        return {name: finding.value for name, finding in self._findings.items()} | {
-            name: setting.value for name, setting in self._settings.items()
-        }
+        return {name: result[name] for name in self._findings}
 
     @stream(passive=True)
     @asynccontextmanager
     async def results(self) -> AsyncGenerator[AsyncIterable[dict[str, Any]]]:
         """Gives the readings of every frame, with its `frame` number and `time`."""
         if not self._ring:
-            raise StateError("there are no frames in a dry run")
+            yield _BlindRows(self._camera, self._findings)
+            return
         await self._prepare()
         with self._feeder.following() as results:
             yield _Rows(results, self._findings)
@@ -190,10 +190,9 @@ class Image(LiveGraph):
         edge = EDGE if min(height, width) > 4 * EDGE else 0
         inner = crop(frames, (edge, edge, width - 2 * edge, height - 2 * edge))
         light = (inner - camera.black_level) / (full - camera.black_level)
-        level = mean(light)
         # The blur keeps noise and dead pixels from drowning what the focus changes.
-        focus = sharpness(gaussian(light, sigma=1)) / (level * level + 1e-12)
-        return Graph(brightness=level, saturated=mean(light >= 0.998), sharpness=focus)
+        focus = sharpness(gaussian(light, sigma=1))
+        return Graph(brightness=mean(light), saturated=mean(light >= 0.998), sharpness=focus)
 
 
 class _Rows:
@@ -209,6 +208,21 @@ class _Rows:
         result = await anext(self._results)
         row = {"frame": result.info.number, "time": result.info.time}
         return row | {name: result[name] for name in self._names if name in result}
+
+
+class _BlindRows:
+    """What a dry run gives in their place."""
+
+    def __init__(self, camera: Camera, names: Collection[str]) -> None:
+        self._camera, self._blank = camera, dict.fromkeys(names, math.nan)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> dict[str, Any]:
+        await next_look(period := frame_period(self._camera) or 1)
+        time = self._camera.events.now()
+        return {"frame": int(time / period), "time": time} | self._blank
 
 
 def quota(slots: int) -> int:

@@ -54,9 +54,25 @@ async def autofocus(
             raise await visits.give_up(_NO_LIGHT)
         if trouble := _lack_of_peak([-cost for cost in costs]):
             raise await visits.give_up(f"within {reach} to either side, {trouble}")
-        return await objective.end_at_best(
-            await objective.close_in(1 / (points - 1), 0.02 / points)
-        )
+        converged = await objective.close_in(1 / (points - 1), 0.05 / points)
+        return await objective.end_at(await _summit(objective), converged)
+
+
+async def _summit(objective: Objective) -> tuple[float, ...]:
+    """The top of a parabola through the highest points, unless that proves to be worse.
+
+    A peak is flat at its top, so noise decides which single point there reads highest.
+    """
+    places, heights = np.array([(x, -cost) for (x,), cost in objective.costs.items()]).T
+    high = heights > heights.max() - 0.4 * np.ptp(heights)
+    if high.sum() >= 5:
+        bend, slope, _ = np.polyfit(places[high] - objective.best[0], heights[high], 2)
+        top = round(float(objective.best[0] - slope / (2 * bend)), 12) if bend < 0 else math.nan
+        if places[high].min() < top < places[high].max():
+            cost, nearby = await objective.cost(top), heights[-6:]
+            if cost is not None and -cost >= nearby.mean() - 4 * nearby.std():
+                return (top,)
+    return objective.best
 
 
 def _lack_of_peak(heights: Sequence[float]) -> str:
@@ -116,7 +132,8 @@ async def set_angle(
                 lights[place] = await _light(visits, place, exposure)
             return lights[place]
 
-        places: list[float] = np.linspace(*visits.plan.axes[0].values, points).tolist()
+        first, last = visits.plan.axes[0].values
+        places: list[float] = np.linspace(first, last, points).tolist()
         curve = [await light_at(place) for place in places]
         if math.isnan(curve[0]):
             return await stay_blind(visits, rig, [angle])

@@ -69,14 +69,17 @@ class _Scan:
     async def measure(self) -> list[Any]:
         """Reads the rig's parameters. A pause changes the light, so it means reading them anew."""
         while True:
-            if self._held_by_pauses:
+            if self._stopwatch.paused and self._held_by_pauses:
                 await self._stopwatch.running()
             self.pauses = 0
             if self.plan.settle:
                 await self._stopwatch.sleep(self.plan.settle)
-            rows = [await self._read() for _ in range(self.plan.average)]
+            values = await self._read()
+            if more := self.plan.average - 1:
+                rows = [values] + [await self._read() for _ in range(more)]
+                values = [mean(column) for column in zip(*rows, strict=True)]
             if not self.pauses:
-                return rows[0] if len(rows) == 1 else [mean(c) for c in zip(*rows, strict=True)]
+                return values
 
     def store(self, place: Sequence[float], values: list[Any], **more: Any) -> Point:
         """It never waits, so no interrupt can come between the journal and the result."""
@@ -87,12 +90,19 @@ class _Scan:
         return point
 
     async def _read(self) -> list[Any]:
-        # A graph's readings are all of one frame.
-        seen = {graph: await graph.fresh() for graph in self._graphs}
-        return [
-            seen[p.device][p.name] if p.device in seen else _stored(await p.get())
-            for p in self._parameters
-        ]
+        seen: dict[Device, dict[str, Any]] = {}
+        for graph in self._graphs:  # whose readings are all of one frame
+            seen[graph] = await graph.fresh()
+        values: list[Any] = []
+        for parameter in self._parameters:
+            frame = seen.get(parameter.device)
+            value = (
+                frame[parameter.name]
+                if frame and parameter.name in frame
+                else await parameter.get()
+            )
+            values.append(value.magnitude if type(value) is Quantity else plain(value))
+        return values
 
 
 class Scans(Device):
@@ -206,10 +216,6 @@ class Scans(Device):
         readings: list[Reading[Any]] = [self._rack.parameter(name) for name in plan.parameters]
         functions = len(plan.readings) > len(readings)
         return functions or any(reading.device.family in _SEEING for reading in readings)
-
-
-def _stored(value: Any) -> Any:
-    return value.magnitude if type(value) is Quantity else plain(value)
 
 
 def mean(values: Sequence[Any]) -> Any:

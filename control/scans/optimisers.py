@@ -49,7 +49,9 @@ class Objective:
         self.costs: dict[tuple[float, ...], float] = {}
 
     def place(self, scaled: Any) -> list[float]:
-        place = self._low + np.asarray(scaled) * (self._high - self._low)
+        spans = self._high - self._low
+        places = zip(self._low + np.asarray(scaled) * spans, spans, strict=True)
+        place = [round(x, 9 - int(math.log10(span))) for x, span in places]  # 0, and not 2e-12
         return np.clip(place, self._low, self._high).tolist()
 
     def scaled(self, place: Sequence[float]) -> NDArray[Any]:
@@ -93,8 +95,8 @@ class Objective:
 
         return await search(run, self.cost) is not None
 
-    async def end_at_best(self, converged: bool) -> Optimum:
-        best, visits = self.best, self.visits
+    async def end_at(self, best: tuple[float, ...], converged: bool) -> Optimum:
+        visits = self.visits
         await visits.finish(place := self.place(best))
         at = {a.name: Quantity(x, a.unit) for a, x in zip(visits.plan.axes, place, strict=True)}
         value, unit = self._sign * self.costs[best], visits.unit(self.name)
@@ -186,7 +188,7 @@ async def _optimise(
         if objective.blind:
             settings = [each.setting for each in ranges]
             return await stay_blind(visits, settings[0].rig, settings)
-        return await objective.end_at_best(converged)
+        return await objective.end_at(objective.best, converged)
 
 
 def _minimiser(start: NDArray[Any], method: str | None, tolerance: float) -> Callable[[Any], Any]:

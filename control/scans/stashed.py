@@ -10,8 +10,8 @@ import trio
 from ...devices import Caller, Event, Setting, StrettoError, caller
 from ..safety.locks import Deputy
 
-PATIENCE = 10.0
-"""Seconds for putting settings back after a cancellation or an error."""
+PATIENCE = 3.0
+"""Seconds for putting settings back after a cancellation or an error. A stop may be waiting."""
 WINDING_DOWN = 1.0
 """Seconds for which a stopped job's outputs are given to come to rest."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 import numpy as np
 
-from ...devices import Amount, Quantity, StrettoError, magnitude, quantity
+from ...devices import Amount, Quantity, StrettoError, magnitude, plain, quantity
 from .blocks import is_parameter, lock
 from .device import Point, mean
 from .plan import Layout, Plan
@@ -81,7 +81,7 @@ class Visits:
             unit = self._units[name] = self._units[name] or quantity(result).unit
             given = quantity(result)
             return given.magnitude if given.unit == unit else magnitude(given, unit)
-        return result.tolist() if isinstance(result, np.ndarray | np.generic) else result
+        return plain(result)
 
 
 def labelled(plan: dict[str, Any], points: list[Any], outcome: str) -> "Dataset":

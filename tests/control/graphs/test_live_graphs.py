@@ -1,8 +1,7 @@
 import pytest
-import trio
 from stretto.control.scans import live
 from stretto.devices import DeviceError, LimitError, StrettoError
-from stretto.processing import Graph, frames, mean
+from stretto.processing import Graph
 from stretto.sessions import open_rig
 from stretto.sessions.rig_file import RigFile
 
@@ -21,15 +20,39 @@ level = parameter(100)
 output(lit=mean(frames > level), light=mean(frames))
 """
 MINE = """
+import numpy as np
+from stretto.devices import Camera, FrameInfo, Setting
 from stretto.processing import Graph, frames, mean, numpy_stage
+from stretto.processing.graph import Map, operation
 
-@numpy_stage
+class Triggered(Camera):
+    triggered_by, shape, dtype, taken = "software", (32, 32), np.dtype("u2"), 0
+
+    def __init__(self):
+        super().__init__()
+        self.exposure = Setting(unit="ms", value=1.0)
+
+    def _acquire(self, slots, stop):
+        stop.wait()
+
+    async def _trigger(self):
+        slot, pixels = self.slots.lend()
+        pixels[...] = 100 * self.exposure.value
+        self.taken += 1
+        self.slots.publish(slot, FrameInfo(self.taken, self.events.now(), 0.0))
+        return self.taken
+
+@numpy_stage(shape=(32, 32))
 def fussy(image):
     if image.mean() > 1000:
         raise ValueError("too bright")
     return image
 
-graph = Graph(light=mean(fussy(frames)))
+def delayed(image: "Stage"):
+    body = "return a_ago(3)[y * a_width + x];"
+    return Map("delayed", body, {"a": image.past(3)}, reach={"a": None})
+
+graph = Graph(light=mean(operation(delayed, library=False)(fussy(frames))))
 """
 
 
@@ -40,7 +63,7 @@ def rig_file(folder, tables):
     return folder / "rig.toml"
 
 
-async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path):
+async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path, monkeypatch):
     tables = '[spot]\ngraph = "spot.graph"\nparameters.level = 4000\nlimits.level = [0, 4095]'
     async with open_rig(rig_file(tmp_path, tables), out=tmp_path / "run") as rig:
         assert await rig.camera.state.get() == "idle"
@@ -57,25 +80,29 @@ async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path):
         assert rows[0].keys() == {"frame", "time", "lit", "light"}
         assert rows[0]["frame"] < rows[1]["frame"] < rows[2]["frame"]
 
+        async with live(rig.camera, Graph.parse(SPOT)) as own:
+            await rig.camera.exposure.set("0.5 ms")
+            assert await own.get("light") == pytest.approx(before / 2, rel=0.03)
+            await own.set(level=4095)
+            assert await own.get("lit") == 0
+            assert (await anext(aiter(own))).info.exposure == 0.0005
 
-async def test_graphs_in_python_run_in_the_rig_or_beside_it_and_their_errors_come_back(tmp_path):
-    file = rig_file(tmp_path, '[mine]\ngraph = "fussy_graph:graph"')
+        monkeypatch.setattr("stretto.control.graphs.device.frame_timeout", lambda camera: 0.1)
+        await rig.bench.inject("camera", "hangs")
+        with pytest.raises(StrettoError, match="no frames come from camera"):
+            await rig.spot.light.get()
+
+
+async def test_a_python_graph_with_a_memory_gets_its_triggers_and_outlives_an_error(tmp_path):
+    file = rig_file(tmp_path, "")
+    file.write_text('camera.driver = "fussy_graph:Triggered"\nmine.graph = "fussy_graph:graph"')
     async with open_rig(file, out=tmp_path / "run") as rig:
-        await rig.camera.exposure.set("3 ms")
+        await rig.camera.exposure.set("30 ms")
         with pytest.raises(DeviceError, match=r"mine\.light: .*too bright"):
             await rig.mine.light.get()
-        await rig.camera.exposure.set("1 ms")
-        light = await rig.mine.light.get()
-        async with live(rig.camera, Graph(light=mean(frames))) as own:
-            await rig.camera.exposure.set("0.5 ms")
-            assert await own.get("light") == pytest.approx(light / 2, rel=0.03)
-            async for result in own:
-                assert result.info.exposure == 0.0005
-                break
-        await rig.bench.inject("camera", "hangs")
-        await trio.sleep(0.05)
-        with pytest.raises(StrettoError, match="no frames come from camera"):
-            await rig.mine.light.get()
+        for milliseconds in (2, 5, 1):
+            await rig.camera.exposure.set(f"{milliseconds} ms")
+            assert await rig.mine.light.get() == pytest.approx(100 * milliseconds)
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,8 @@ async def test_the_examples_find_the_focus_and_the_flank(rig_file, tmp_path):
     assert len(set(focus["stage.position"].values)) == focus.points <= 40
 
 
-async def test_searches_that_find_nothing_go_back_and_say_why(rig_file):
-    async with open_rig(rig_file) as rig:
+async def test_searches_that_find_nothing_go_back_and_say_why(rig_file, tmp_path):
+    async with open_rig(rig_file, out=tmp_path / "run") as rig:
         stage, angle = rig.stage.position, rig.angle.position
         with pytest.raises(StrettoError, match="dark"):
             await autofocus(stage, "5 um", points=5)
@@ -55,8 +55,8 @@ async def test_searches_that_find_nothing_go_back_and_say_why(rig_file):
         assert float(await stage.get()) == float(await angle.get()) == 0
 
 
-async def test_each_point_shows_its_own_settings_while_tuning_waits(rig_file):
-    async with open_rig(rig_file) as rig:
+async def test_each_point_shows_its_own_settings_while_tuning_waits(rig_file, tmp_path):
+    async with open_rig(rig_file, out=tmp_path / "run") as rig:
         await rig.laser.power.set("20 mW")
         await rig.laser.on()
         await rig.exposure.tune()
