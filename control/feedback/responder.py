@@ -110,24 +110,26 @@ class Responder:
                 self._countdown = None
             elif holds and not self._countdown:
                 self._countdown = trio.CancelScope()
-                self._nursery.start_soon(self._confirm, watch, self._countdown, value)
+                if self._rule.debounce or (self._acts and self._host.gate.stopwatch.paused):
+                    self._nursery.start_soon(self._confirm, watch, self._countdown)
+                else:
+                    self._fire(watch)
 
         await watch.condition.follow(self._rack.devices, watch.every, hear)
 
-    async def _confirm(self, watch: Watch, scope: trio.CancelScope, value: Any) -> None:
+    async def _confirm(self, watch: Watch, scope: trio.CancelScope) -> None:
         """Fires if the condition outlasts the debouncing, and any pause that holds its command."""
-        stopwatch = self._host.gate.stopwatch
-        if self._rule.debounce or (self._acts and stopwatch.paused):
-            with scope:
-                await trio.sleep(self._rule.debounce)
-                if self._acts:
-                    await stopwatch.running()
-            if scope.cancel_called:
-                return
-            value = self._value
+        with scope:
+            await trio.sleep(self._rule.debounce)
+            if self._acts:
+                await self._host.gate.stopwatch.running()
+        if not scope.cancel_called:
+            self._fire(watch)
+
+    def _fire(self, watch: Watch) -> None:
         if self.backlog.open:
-            met = {"condition": str(watch.condition), "value": str(value)}
-            self._offer(Occasion(self._emit("condition", **met).number, value))
+            met = self._emit("condition", condition=str(watch.condition), value=str(self._value))
+            self._offer(Occasion(met.number, self._value))
 
     def _offer(self, occasion: Occasion) -> bool:
         if not self.backlog.open or self._held(occasion):

@@ -179,6 +179,12 @@ async def test_a_condition_fires_once_each_time_it_comes_to_hold(
     assert seen == [f"{rate} Hz" for rate in rates]
 
 
+async def test_a_condition_that_holds_already_fires_however_short_its_block(open_toy):
+    async with open_toy() as (rig, real), when(rig.laser.state, rig.oven.knock, equals="off"):
+        pass
+    assert len(real.oven.knocks) == 1
+
+
 async def test_an_instrument_is_asked_until_its_reading_fails(open_toy, autojump_clock):
     async with open_toy() as (rig, real):
         await rig.oven.power.set("10 W")
