@@ -73,11 +73,11 @@ class Conductor(Device):
         return self._timetable.report(self._stopwatch.now(), doses, str(self._pause))
 
     def toggle(self) -> None:
-        """For a key: pauses by hand, or ends such a pause."""
+        """For Ctrl-Z: pauses by hand, or ends such a pause."""
         if BY_HAND in self._pause.reasons:
             self._pause.drop(BY_HAND)
         else:
-            self._pause.add(BY_HAND, Reason(BY_HAND))
+            self._pause.add(BY_HAND, Reason("by Ctrl-Z"))
 
     @command(stops=True, timeout=math.inf)
     async def pause(self, reason: str = BY_HAND) -> None:

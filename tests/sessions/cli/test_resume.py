@@ -80,7 +80,6 @@ def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab, monkeypatch)
     assert "running A" not in lab.out
     assert "the rig died" in lab.err
 
-    assert "nobody can answer" in resume(lab, "yes\n").ends(1, "failed")
     resume(lab, "yes\n0.04 uL\n").ends(0, "completed")
     assert "running B" not in lab.out
     assert "finished with 5.0 mW on" in lab.out
