@@ -5,6 +5,7 @@ from .detections import write_landings
 from .frames import Frames
 from .journal import is_run
 from .measurements import write_measurements
+from .opening import refuse_existing, refuse_resuming
 from .recorder import CountingWriter
 from .recount import Recount
 from .recovery import open_run, record_crash
@@ -13,7 +14,7 @@ from .run import Run
 from .scans import gather_scans
 from .spans import Span, add_up
 from .summary import Summary, summarise
-from .writer import RunWriter, refuse_existing, refuse_resuming
+from .writer import RunWriter
 
 __all__ = [
     "Counting",

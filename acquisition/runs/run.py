@@ -111,7 +111,7 @@ class Run:
             f"SELECT * FROM events WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY rowid",
             *kinds,
         )
-        return [Event(*row[:4], json.loads(row[4])) for row in rows]
+        return [Event(n, at, kind, source, json.loads(data)) for n, at, kind, source, data in rows]
 
     @property
     def continuation(self) -> tuple[int, float]:
@@ -134,7 +134,9 @@ class Run:
         ):
             frames[counting].append(frame)
         rows = self._journal.rows("SELECT * FROM measurements ORDER BY id")
-        plans = [Measurement(*row[:3], json.loads(row[3]), row[4]) for row in rows]
+        plans = [
+            Measurement(n, label, kind, json.loads(row), end) for n, label, kind, row, end in rows
+        ]
         sizes = {counting.id: counting.settings.get("pixel_size") for counting in self.countings}
         return add_up(plans, spans, frames, sizes)
 

@@ -1,15 +1,11 @@
-"""Makes a run's folder and keeps all that happens in it."""
+"""Keeps all that happens in a run."""
 
 import contextlib
-import importlib.metadata
 import itertools
 import os
-import platform
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Literal, Self
@@ -19,75 +15,18 @@ import msgspec
 from ...devices import Event, StrettoError
 from ..records import Measurement
 from ..ring import Ring
-from .claim import CLAIM, Claim
-from .detections import write_landings
 from .journal import (
     ADD_PROBLEM,
-    FORMAT,
-    JOURNAL,
     SET_METADATA,
-    Journal,
-    JournalWriter,
-    create_journal,
     to_json,
 )
+from .opening import make, reopen, timestamp
 from .recorder import CountingWriter
-from .recovery import DETECTIONS, conclude, finish, mend, write_tables
+from .recovery import conclude, finish, write_tables
 from .run import Run
 from .spans import Span
 from .summary import Summary
 from .tiff import Stack
-
-
-def _now() -> str:
-    return datetime.now().astimezone().isoformat(timespec="milliseconds")
-
-
-def _software() -> dict[str, str]:
-    versions = {"python": platform.python_version(), "system": platform.platform(terse=True)}
-    for name in ("stretto", "numpy", "pyopencl", "trio", "pint", "pyzmq"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
-
-
-def _taken(path: str | os.PathLike[str]) -> StrettoError:
-    return StrettoError(
-        f"{path} already exists, and a run never overwrites anything. Name a new or empty folder."
-    )
-
-
-def refuse_existing(path: str | os.PathLike[str]) -> None:
-    """Raises unless `path` is free for a run, so that a command can fail before it starts."""
-    try:
-        if any(Path(path).iterdir()):
-            raise _taken(path)
-    except FileNotFoundError:
-        pass
-    except OSError as error:
-        raise StrettoError(f"Cannot make the run {path}: {error.strerror}.") from None
-
-
-def _in_use(path: Path) -> StrettoError:
-    return StrettoError(f"The run {path} is being written by another process. End that first.")
-
-
-def refuse_resuming(run: Run) -> None:
-    """Raises unless the run is one to go on with, so that a command can fail before it starts."""
-    if (outcome := run.outcome) == "running":
-        raise _in_use(run.path)
-    if outcome == "completed":
-        raise StrettoError(f"The run {run.path} has completed, so there is nothing to resume.")
-
-
-def _clear(folder: Path, keep: bool) -> None:
-    """Removes what a run that could not begin has made, so that its name can be used again."""
-    with contextlib.suppress(OSError):
-        for pattern in (CLAIM, DETECTIONS, ".journal.part*", f"{JOURNAL}*"):
-            for file in folder.glob(pattern):
-                file.unlink()
-        if not keep:
-            folder.rmdir()
 
 
 class RunWriter:
@@ -115,76 +54,22 @@ class RunWriter:
         self._closing = threading.Event()
         self._close_lock = threading.Lock()
         self._summary: Summary | None = None
-        self._earlier = 0, 0, 0  # countings, landings and measurements
-        if resume:
-            self._reopen()
-        else:
-            self._make(path, {"rig": rig, "protocol": protocol})
+        report = partial(self._report, fatal=True)
+        about = {"rig": rig, "protocol": protocol}
+        opened = reopen(self.path, report) if resume else make(path, about, report)
+        self._claim, self._journal, self._first_landing = opened[:3]
+        self._counting_ids = itertools.count(opened.counting)
         self.event: Callable[[Event], None] = self._journal.events.append
         """Journals a command, a reading or anything else. Its data must not change afterwards."""
-        self._measurements = itertools.count(self._earlier[2] + 1)
+        self._measurements = itertools.count(opened.measurement)
         self._news = threading.Event()
         self._exporter = threading.Thread(target=self._export, name="detections", daemon=True)
         self._exporter.start()
 
-    def _make(self, path: str | os.PathLike[str], about: dict[str, object]) -> None:
-        start = {"format": FORMAT, "started": _now(), "outcome": "running", "software": _software()}
-        refuse_existing(path)
-        try:
-            existed = self.path.exists()
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / CLAIM).touch(exist_ok=False)
-            with contextlib.ExitStack() as undo:
-                undo.callback(_clear, self.path, existed)
-                self._claim = Claim(self.path, patience=10)
-                undo.callback(self._claim.release, finished=True)
-                write_landings(self.path / DETECTIONS, [])
-                create_journal(self.path, [(k, to_json(v)) for k, v in (start | about).items()])
-                self._journal = JournalWriter(self.path, partial(self._report, fatal=True))
-                undo.pop_all()
-        except FileExistsError:  # another writer was quicker
-            raise _taken(path) from None
-        except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "strerror", error)
-            raise StrettoError(f"Cannot make the run {path}: {cause}.") from None
-
-    def _reopen(self) -> None:
-        run = Run(self.path)
-        refuse_resuming(run)
-        try:
-            with contextlib.ExitStack() as undo:
-                (self.path / CLAIM).touch()
-                self._claim = Claim(self.path, patience=0.5)  # readers glance at it
-                undo.callback(self._claim.release, finished=False)
-                if not (self.path / CLAIM).exists() or run.metadata["outcome"] == "completed":
-                    raise StrettoError(f"The run {self.path} was finished just now. Try again.")
-                mend(run)
-                past = run.metadata
-                before = {key: past.get(key) for key in ("outcome", "message", "ended")}
-                resumed = [
-                    *past.get("resumed", []),
-                    {"at": _now(), "software": _software(), **before},
-                ]
-                conclude(
-                    run, {"outcome": "running", "message": "", "ended": None, "resumed": resumed}
-                )
-                self._earlier = Journal(self.path).rows(
-                    "SELECT (SELECT ifnull(max(id), 0) FROM countings), "
-                    "(SELECT ifnull(max(id) + 1, 0) FROM landings), "
-                    "(SELECT ifnull(max(id), 0) FROM measurements)"
-                )[0]
-                self._journal = JournalWriter(self.path, partial(self._report, fatal=True))
-                undo.pop_all()
-        except (OSError, sqlite3.Error) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise _in_use(self.path) from None
-            cause = getattr(error, "strerror", error)
-            raise StrettoError(f"Cannot resume the run {self.path}: {cause}.") from None
-
     @property
     def next_id(self) -> int:
         """The id that the next counting's first landing should have."""
-        return max([self._earlier[1], *(counting.next_id for counting in self._countings)])
+        return max([self._first_landing, *(counting.next_id for counting in self._countings)])
 
     def next_measurement(self) -> int:
         """An id that no measurement of the run has."""
@@ -219,11 +104,9 @@ class RunWriter:
                 raise StrettoError(
                     f"The run {self.path} is closed, so nothing more can be counted."
                 )
-            number = self._earlier[0] + len(self._countings) + 1
-            stack = Stack(self.path, number, ring.shape, ring.dtype)
-            while stack.path(0).exists():  # of a counting that a crash kept out of the journal
-                self._earlier = self._earlier[0] + 1, *self._earlier[1:]
-                stack.counting += 1
+            stacks = (Stack(self.path, id, ring.shape, ring.dtype) for id in self._counting_ids)
+            # A crash may have left the frames of a counting that never reached the journal.
+            stack = next(stack for stack in stacks if not stack.path(0).exists())
             counting = CountingWriter(
                 self._journal, stack, ring, record, self._report, self._news.set
             )
@@ -265,7 +148,7 @@ class RunWriter:
             self._report("The journal is incomplete, so the totals are too low.")
 
         def settle() -> None:
-            ending = {"outcome": outcome, "message": message, "ended": _now()}
+            ending = {"outcome": outcome, "message": message, "ended": timestamp()}
             if self.problems:
                 ending |= {"outcome": "failed", "message": message or " ".join(self.problems)}
             conclude(Run(self.path), ending, self.problems)

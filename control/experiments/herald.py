@@ -15,6 +15,7 @@ SLOW_DISK = (
     "the disk is too slow for the camera, so some frames are neither recorded nor counted. "
     "Use a faster disk or fewer frames, or count with `record=False`"
 )
+_JUDGEABLE = ("", "start", "end", "gap", "paused", "vibration", "change of image")
 
 
 class Herald:
@@ -24,6 +25,7 @@ class Herald:
         self._counter, self._emit = counter, counter.events.emit
         self._trends = Trends()
         self._warned = False
+        self._steady_from = self._settled = -1
 
     def begin(self) -> None:
         self._show(Tally(spoiled_by="starting"))
@@ -38,9 +40,14 @@ class Herald:
         for interval in findings.intervals:
             self._emit("interval", counter.name, **msgspec.structs.asdict(interval))
         self._show(tally)
-        trends.hear(tally, counter.events.now())
+        # A change of light, or a move that the rig makes, would pass for vibration.
+        if counter.analysis and (tally.spoiled_by not in _JUDGEABLE or counter.lighting.dark):
+            self._steady_from = counter.analysis.next_frame
+        if findings.coverage:
+            self._settled = findings.coverage[-1].last
+        trends.hear(tally, counter.events.now(), self._settled >= self._steady_from)
         counter.rate.update(trends.rate)
-        counter.vibration.update(None if counter.lighting.dark else trends.vibration)
+        counter.vibration.update(trends.vibration)
 
     def gaps(self, gaps: list["Gap"]) -> None:
         for gap in gaps:

@@ -19,7 +19,7 @@ class Goal(NamedTuple):
     """A measurement ends at the valid time or the count, whichever comes first."""
 
     seconds: float
-    count: float
+    landings: float
     count_is: str
 
     @classmethod

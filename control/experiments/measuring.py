@@ -80,8 +80,7 @@ class Measuring:
     def _look(self) -> float:
         """Begins or suspends a span, and returns the seconds until the liquid is there."""
         counter, ledger, now = self._counter, self.ledger, self._counter.events.now()
-        wait = self._supply.wait(now)
-        wait = math.inf if counter.gate.stopwatch.paused else wait
+        wait = self._supply.wait(now, counter.gate.stopwatch.paused)
         if (analysis := counter.analysis) and analysis.counting:
             if wait:
                 self._note_flow()

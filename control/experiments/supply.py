@@ -38,7 +38,8 @@ def _found_at(pump: Pump) -> float:
 class Supply:
     """The liquid that the valves select now. It arrives once the dead volume has been pumped.
 
-    If a valve turns, as for a rinse in a pause, it must turn back, and the liquid arrive again.
+    A valve may still choose it until pumping begins, as when a dose is started beside the
+    measurement. If one turns later, as for a rinse, it must turn back and the liquid arrive again.
     """
 
     def __init__(
@@ -48,24 +49,30 @@ class Supply:
         self._flow, self._valves, self._dead_volume = flow, list(valves), dead_volume
         self._ports: list[str | None] | None = None
         self._arrival = math.inf
+        self._chosen_at = flow.volume(now) + _HAIR + 0.02 * (dead_volume or 0)
         self.hindrance = ""
         """Why the liquid is neither there nor on its way."""
         self.wait(now)
 
-    def wait(self, now: float) -> float:
+    def wait(self, now: float, paused: bool = False) -> float:
         """Seconds until it is there, as things stand. To be asked whenever they change."""
         moving = [valve for valve in self._valves if valve.state.value == "moving"]
         ports = [valve.port.value for valve in self._valves]
-        if self._ports is None and not moving:
+        volume = self._flow.volume(now)
+        if moving and self._dead_volume is not None and volume < self._chosen_at and not paused:
+            self._ports = None
+        elif self._ports is None and not moving:
             self._ports = ports
         # A port that nobody had asked for may become known with no turn.
         if moving or (self._arrival == math.inf and ports != self._ports):
             self._arrival, self.hindrance = math.inf, "a valve has been turned to another liquid"
             return math.inf
-        self.hindrance, volume = "", self._flow.volume(now)
+        self.hindrance = ""
         if self._arrival == math.inf:
             self._arrival = volume + (self._dead_volume or 0)
         self._ports = ports
+        if paused:
+            return math.inf
         if self._dead_volume is None:
             return 0
         if not self._flow.rate:

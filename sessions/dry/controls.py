@@ -61,7 +61,7 @@ class TwinCounter(Counter):
         fed = not self._flow or self._flow.rate or (ledger and ledger.open)
         rate, seconds = self.landing_rate * bool(fed and not cause), self._blind_limit / 2
         if ledger and ledger.open and not cause:
-            count = (ledger.left.count - 1) / rate if rate else math.inf
+            count = (ledger.left.landings - 1) / rate if rate else math.inf
             seconds = min(seconds, ledger.left.seconds, max(count, 0.25 / (rate or 1)))
         return cause, rate, min(seconds, 1) if ledger and not ledger.open else seconds
 

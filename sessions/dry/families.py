@@ -171,7 +171,7 @@ class TwinCamera(Twin, Camera):
     def period(self) -> float:
         """Seconds a frame."""
         rate, exposure = (
-            magnitude(Quantity(setting.value or 0, setting.unit), unit) if setting else 0
+            magnitude(Quantity(setting.value or 0, setting.unit or ""), unit) if setting else 0
             for setting, unit in ((self.frame_rate, "Hz"), (vars(self).get("exposure"), "s"))
         )
         if not rate:

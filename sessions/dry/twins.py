@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import trio
 
@@ -141,12 +141,13 @@ class TwinRig(RigFile):
             sender.close()
             yield items
 
+        offer: Any
         if method.member_kind == "stream":
             offer, body = stream(passive=rules.passive), silent
         else:
             offer, body = command(undo=rules.undo, stops=rules.stops, passive=rules.passive), idle
         functools.update_wrapper(body, inspect.unwrap(method), updated=())
-        return offer(body)  # pyright: ignore[reportArgumentType]
+        return offer(cast(Any, body))
 
     def _assume(self, rack: Rack, given: str) -> None:
         name, equals, text = (part.strip() for part in given.partition("="))

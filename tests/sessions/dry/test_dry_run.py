@@ -161,6 +161,18 @@ def test_all_that_a_protocol_can_use_plays(dry):
     assert report.passed, str(report)
 
 
+def test_a_dose_beside_a_measurement_may_choose_the_liquid(dry):
+    report = dry(
+        """
+        async def dose():
+            await trio.sleep(1)
+            await dispense(rig.pump, "40 uL", port="sample")
+        await together(dose(), rig.counter.measure("a", "30 s"))
+        """
+    )
+    assert report.passed and report.recorded == pytest.approx(1200, abs=10)
+
+
 def test_a_loop_that_waits_with_the_pump_at_rest_fails_as_it_would(dry):
     body = "async with rig.counter.counting() as landings:\n    async for _ in landings: pass"
     assert "p.py, line 10: counter: nothing has landed for 10 s" in dry(body).failure
