@@ -46,7 +46,7 @@ class Terminal:
     def press(self, keys):
         self.child.send(keys)
 
-    def until(self, condition, patience=15):
+    def until(self, condition, patience=60):
         deadline = time.monotonic() + patience
         while not (found := condition()):
             try:

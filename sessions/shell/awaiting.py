@@ -34,7 +34,7 @@ class Need(IntFlag):
 def need_of(kind: type) -> Need:
     # Other libraries' futures are for asyncio, and a parameter has both methods only to refuse.
     ours = str(kind.__module__).startswith("stretto.") and "__call__" not in dir(kind)
-    waits = issubclass(kind, Coroutine) or (ours and issubclass(kind, Awaitable))
+    waits = hasattr(kind, "__await__") and (ours or hasattr(kind, "send"))
     need = Need(0)
     if hasattr(kind, "__aenter__") and not hasattr(kind, "__enter__"):
         need |= Need.ENTER | (Need.HOLD if ours and hasattr(kind, "wait") else 0)

@@ -17,9 +17,10 @@ from typing import Any
 import greenback
 import trio
 
+from ...devices import StrettoError
 from .awaiting import Need, awaited, entered, iterated, later, need_of, opened
 from .jobs import BackgroundJob
-from .names import is_ours, preload, resolve
+from .names import is_ours, preload, resolve, verb_of
 
 HOOK = "__shell__"
 FILE = "<line "
@@ -159,6 +160,14 @@ def _defer(call: ast.Call, namespace: dict[str, Any]) -> None:
         vars(call)["title"] = ast.unparse(inner := call.args[0])
         if isinstance(inner, ast.Call) and len(call.args) == 1:
             call.args, call.keywords = [inner.func, *inner.args], inner.keywords + call.keywords
+    elif calls(call, "on", namespace) or calls(call, "when", namespace):
+        # `on(rig, "landing", rig.pump.dispense("1 mL"))` is not meant to dose now.
+        for given in (*call.args, *(keyword.value for keyword in call.keywords)):
+            if isinstance(given, ast.Call) and _acts(resolve(given.func, namespace)):
+                if given.keywords or [given] != call.args[-1:]:
+                    name = ast.unparse(given.func)
+                    raise StrettoError(f"write {name} without brackets, and its arguments after it")
+                call.args[-1:] = [given.func, *given.args]
     elif calls(call, "together", namespace):
         pending = list(call.args)
         while pending:
@@ -171,6 +180,10 @@ def _defer(call: ast.Call, namespace: dict[str, Any]) -> None:
                     pending += parts
                 case _:
                     pass
+
+
+def _acts(function: object) -> bool:
+    return verb_of(function) in ("command", "set")
 
 
 def _hook(name: str) -> ast.expr:

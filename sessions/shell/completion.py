@@ -12,7 +12,7 @@ from typing import Any
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from .names import BLOCKS, MODULES, preload, resolve
+from .names import BLOCKS, MODULES, preload, resolve, verb_of
 from .tables import is_device, is_parameter, is_rig, limits_of, member_of, summary
 
 _UNITS = (
@@ -38,8 +38,8 @@ _TOKEN = re.compile(rf""""[^"]*"|'[^']*'|(?P<quote>["']).*|(?P<call>{_PATH})?[(\
 
 
 class Names(Completer):
-    def __init__(self) -> None:
-        self.namespace: dict[str, Any] = {}
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
 
     def get_completions(
         self, document: Document, complete_event: CompleteEvent
@@ -67,8 +67,8 @@ class Names(Completer):
 
     def _find(self, path: str) -> Any:
         with suppress(Exception):
-            preload(re.findall(r"^\w+", path), self.namespace)
-            return resolve(ast.parse(path, mode="eval").body, self.namespace)
+            preload(re.findall(r"^\w+", path), self._namespace)
+            return resolve(ast.parse(path, mode="eval").body, self._namespace)
 
     def _in_code(self, before: str, function: Any) -> Iterator[tuple[str, str, str]]:
         if dotted := re.search(rf"({_PATH})\.(\w*)$", before[-300:]):
@@ -76,7 +76,7 @@ class Names(Completer):
                 yield from ((name, dotted[2], about) for name, about in _members(owner))
         elif word := re.search(r"(?<![.\w])([^\W\d]\w*|)$", before[-300:]):
             yield from ((f"{name}=", word[1], "argument") for name in _arguments(function))
-            names = {*self.namespace, *MODULES, *BLOCKS}
+            names = {*self._namespace, *MODULES, *BLOCKS}
             names |= {*dir(builtins), *keyword.kwlist} if word[1] else set[str]()
             for name in sorted(name for name in names if name.startswith(word[1])):
                 thing = None if name in MODULES else self._find(name)
@@ -127,7 +127,7 @@ def _members(owner: Any) -> Iterator[tuple[str, str]]:
 
 def _arguments(function: Any) -> list[str]:
     with suppress(Exception):
-        if getattr(function, "verb", "") in ("command", "stream"):
+        if verb_of(function) in ("command", "stream"):
             tree: Any = ast.parse(f"def _{member_of(function).signature}: ...").body[0]
             return [argument.arg for argument in tree.args.args + tree.args.kwonlyargs]
         parameters = inspect.signature(function).parameters.values()

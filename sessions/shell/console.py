@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...devices import DeviceError
 from ..cli.exits import say
 
 _CONTINUES = (" ", "\t", "#", "else", "elif", "except", "finally")
@@ -81,8 +80,8 @@ class Console:
         return self._ahead.pop() if self._ahead else self._lines.get(timeout=timeout)
 
     def ask(self, question: str, check: Callable[[], object]) -> str:
-        """Waits for an answer, until `check` raises."""
-        raise DeviceError("nobody can answer, because the shell's input is not a terminal")
+        """Waits for an answer, until `check` raises. EOFError means that none will come."""
+        raise EOFError
 
     def tell(self, text: str, tone: str = "") -> None:
         """Shows a line of the shell's own. The tone is "note", "warning" or "error"."""

@@ -55,9 +55,9 @@ class Interpreter:
     async def _serve(self) -> None:
         console, self._interrupts = self._console, Interrupts()
         self._process.relay_signals()
-        on_signals(lambda _: self._leave())
+        on_signals(self._leave)
         signal.signal(signal.SIGINT, self._on_ctrl_c)
-        async with self._loops.connected(on_end=lambda _: self._leave()) as client:
+        async with self._loops.connected(on_end=self._leave) as client:
             self._rig = rig = Rig(client.descriptions, self._loops, self._awaits)
             self._jobs = jobs = ThreadedJobs(rig, self._loops, console)
             self._commands = Commands(rig, jobs, self._as_protocol).by_name()
@@ -87,7 +87,7 @@ class Interpreter:
             self._console.end()
         self._interrupts.interrupt(frame)
 
-    def _leave(self) -> None:
+    def _leave(self, why: object) -> None:
         if not self._leaving:
             self._leaving = True
             self._console.end()
@@ -95,6 +95,7 @@ class Interpreter:
 
     async def _take(self, source: str) -> None:
         self._count += 1
+        self._interrupts.pressed = False
         outcome, message, line = "completed", "", {"line": self._count}
         await self._rig.journal.note("typed", line | {"text": source})
         try:

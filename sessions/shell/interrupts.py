@@ -1,7 +1,6 @@
 """Brings Ctrl-C to the foreground command, whether that waits or blocks, and to nothing else."""
 
-import queue
-import threading
+import sys
 import time
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -9,56 +8,51 @@ from types import FrameType
 
 import trio
 
+from ...control.protocols import Interrupted
 from .news import is_users
-from .system import interrupt_main_thread
+from .system import repeat_in_main_thread
 
 _BURST = 1.0
 """Seconds in which further presses are the same Ctrl-C, and leave the clean-up alone."""
+_RETRY = 0.005
 _FRAGILE = ("trio", "greenback", "outcome", "stretto.sessions", "stretto.control")
 
 
 class Interrupts:
     def __init__(self) -> None:
         self.pressed = False
-        """During the present command, or else the last one."""
+        """During the present command. Whoever starts the next one resets it."""
         self._scope: trio.CancelScope | None = None
-        self._cancelled: trio.CancelScope | None = None
         self._token = trio.lowlevel.current_trio_token()
-        self._delivered = -_BURST
-        self._retries = queue.SimpleQueue[trio.CancelScope]()  # which a signal handler may use
-        threading.Thread(target=self._retry, daemon=True).start()
+        self._since = 0.0
+        self._due = False
 
     @contextmanager
     def command(self) -> Generator[trio.CancelScope]:
-        self.pressed, self._delivered = False, -_BURST
         try:
             with trio.CancelScope() as self._scope:
                 yield self._scope
         finally:
-            self._scope = None
+            self._scope, self._due = None, False
+            if self.pressed:
+                repeat_in_main_thread(0, self._strike)
 
     def interrupt(self, frame: FrameType | None) -> None:
         """For a signal handler. Raises KeyboardInterrupt if the user's own code is running."""
-        if not (scope := self._scope) or time.monotonic() - self._delivered < _BURST:
+        again, now = self.pressed, time.monotonic()
+        if not self._scope or (again and now - self._since < _BURST):
             return
-        self.pressed = True
-        self._token.run_sync_soon(self._cancel, scope)
-        if _users_code_runs(frame):
-            self._delivered = time.monotonic()
+        self.pressed, self._since, self._due = True, now, True
+        self._token.run_sync_soon(self._scope.cancel)
+        # The code may be in `print` or a device's call now, and block before it next waits.
+        repeat_in_main_thread(_RETRY, self._strike)
+        self._strike(frame, even_clean_up=again)
+
+    def _strike(self, frame: FrameType | None, even_clean_up: bool = False) -> None:
+        cleaning_up = isinstance(sys.exception(), trio.Cancelled | KeyboardInterrupt | Interrupted)
+        if self._due and _users_code_runs(frame) and (even_clean_up or not cleaning_up):
+            self._due = False
             raise KeyboardInterrupt
-        # It may be in `print` now, and back in an endless loop before trio has another turn.
-        self._retries.put(scope)
-
-    def _cancel(self, scope: trio.CancelScope) -> None:
-        if self._cancelled is not scope:
-            self._cancelled, self._delivered = scope, time.monotonic()
-            scope.cancel()
-
-    def _retry(self) -> None:
-        while scope := self._retries.get():
-            time.sleep(0.002)
-            if self._scope is scope and self._cancelled is not scope and self._retries.empty():
-                interrupt_main_thread()
 
 
 def _users_code_runs(frame: FrameType | None) -> bool:

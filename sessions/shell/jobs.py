@@ -52,6 +52,12 @@ class BackgroundJob:
         self.over.set()
         self.begun.set()
 
+    def __getattr__(self, name: str) -> Any:
+        """So that `loop = pid(...)` can be followed by `loop.aim(...)`."""
+        if not vars(self).get("holds") or name.startswith("_"):
+            raise AttributeError(f"a background job has no {name!r}")
+        return getattr(self.result, name)
+
     def __repr__(self) -> str:
         return f"[{self.number}] {self.state}: {self.title}"
 

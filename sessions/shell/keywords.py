@@ -12,7 +12,7 @@ from typing import Any
 
 from .awaiting import Need
 from .cells import calls, is_deferred, is_step, site_of
-from .names import is_ours, resolve
+from .names import is_ours, resolve, verb_of
 
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.GeneratorExp
 _READ_TO_THE_END = {"sum", "min", "max", "list", "tuple", "set", "dict", "sorted", "join", "mean"}
@@ -117,7 +117,7 @@ class Keywords(ast.NodeTransformer):
             return Need.AWAIT
         if need:
             return need & (Need.AWAIT | Need.NOTHING) or Need.NOTHING
-        if inspect.iscoroutinefunction(function) or _verb(function) in ("command", "get", "set"):
+        if inspect.iscoroutinefunction(function) or verb_of(function) in ("command", "get", "set"):
             return Need.AWAIT
         unknown = function is None and getattr(node.func, "attr", "") in self._commands
         return Need.NOTHING | (Need.AWAIT if unknown else 0)
@@ -126,7 +126,7 @@ class Keywords(ast.NodeTransformer):
         match node:
             case ast.withitem(context_expr=ast.Call(func=name)) | ast.For(iter=ast.Call(func=name)):
                 function = resolve(name, self._namespace)
-                if _verb(function) == "stream":
+                if verb_of(function) == "stream":
                     return Need.ENTER
                 return Need.NOTHING | (Need.ENTER if is_ours(function) else 0)
             case ast.For(iter=ast.Name(id=name)) if name not in self._namespace:
@@ -239,8 +239,3 @@ class Keywords(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         self.generic_visit(node)
         return ast.AsyncFunctionDef(**vars(node)) if node.name in self._async else node
-
-
-def _verb(function: object) -> str:
-    """What a proxy's function does."""
-    return getattr(function, "__dict__", {}).get("verb", "")

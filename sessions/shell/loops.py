@@ -115,11 +115,11 @@ class Loops:
                 yield reaction
                 left.set()
 
-    async def call(self, *call: Any) -> Any:
-        return await self.client.call(*call)
+    async def call(self, *call: Any, **named: Any) -> Any:
+        return await self.client.call(*call, **named)
 
-    def stream(self, *call: Any) -> Any:
-        return self.client.stream(*call)
+    def stream(self, *call: Any, **named: Any) -> Any:
+        return self.client.stream(*call, **named)
 
     def job(self, *job: Any) -> Any:
         return self.client.job(*job)

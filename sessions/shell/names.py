@@ -9,11 +9,11 @@ from typing import Any
 
 MODULES = {"np": "numpy", "trio": "trio", "time": "time", "math": "math"}
 _FROM = {
-    "control.protocols": "step track sheet wait_until deadline ramp dispense rinse ask together "
+    "control.protocols": "step track sheet wait_until ramp dispense rinse ask together "
     "pause_when DeadlineError",
     "control.feedback": "on when clip pid",
     "control.scans": "scan sweep latest_scan maximise minimise within autofocus set_angle stash "
-    "lock LockedError",
+    "lock live LockedError",
     "devices": "Quantity StrettoError UnitError LimitError StateError DeviceError InterlockError",
 }
 BLOCKS = {name: f"stretto.{package}" for package, names in _FROM.items() for name in names.split()}
@@ -43,7 +43,7 @@ def resolve(node: ast.expr, namespace: dict[str, Any]) -> Any:
         case ast.Name(id=name):
             return namespace.get(name, getattr(builtins, name, None))
         case ast.Attribute(value=owner, attr=name) if (of := resolve(owner, namespace)) is not None:
-            if inspect.ismodule(of) or is_ours(type(of)):
+            if inspect.ismodule(of) or is_ours(of.__class__):
                 return getattr(of, name, None)
             return inspect.getattr_static(of, name, None)
         case ast.Subscript(value=owner, slice=ast.Constant(value=str(name))):
@@ -55,3 +55,8 @@ def resolve(node: ast.expr, namespace: dict[str, Any]) -> Any:
 
 def is_ours(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("stretto.")
+
+
+def verb_of(function: object) -> str:
+    """What a proxy's function does: "get", "set", "command" or "stream"."""
+    return vars(function).get("verb", "") if inspect.isfunction(function) else ""

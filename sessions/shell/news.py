@@ -1,5 +1,6 @@
 """Words for the rig's events, and for errors."""
 
+import re
 import sysconfig
 import traceback
 from pathlib import Path
@@ -8,8 +9,16 @@ from typing import Any, cast
 from ...devices import Event, StrettoError
 from .cells import FILE
 
-KINDS = ["warning", "unsafe", "manual", "pause", "resume", "step", "measurement", "spoiled"]
-KINDS += ["stopped"]
+KINDS = [
+    "warning",
+    "unsafe",
+    "pause",
+    "resume",
+    "step",
+    "measurement",
+    "spoiled",
+    "stopped",
+]
 """A trip or a fault comes as a warning."""
 _EXPECTED = ("start", "starting", "paused")
 _ROOT = Path(__file__).parents[2]
@@ -32,7 +41,7 @@ def tell_of(event: Event) -> tuple[str, str] | None:
     """A line, and its tone."""
     data = event.data
     match event.kind:
-        case "warning" | "manual":
+        case "warning":
             return f"{event.source}: {data.get('message')}", "warning"
         case "unsafe":
             return f"DANGER: {event.source} could not be made safe: {data['error']}", "error"
@@ -48,7 +57,8 @@ def tell_of(event: Event) -> tuple[str, str] | None:
             return f"{event.source}: frames do not count, because of {data['cause']}", "note"
         case "stopped" if data["undo"]:
             calls = ", ".join(f"{name}()" for name in data["undo"])
-            return f"Took back what {event.source.rpartition('/')[2]} had started: {calls}", "note"
+            who = re.sub(r"^line \d+", "the command", event.source.rpartition("/")[2])
+            return f"Took back what {who} had started: {calls}", "note"
         case "missed":
             return f"{data.get('count')} events are not shown here; the journal has them", "note"
         case _:

@@ -1,6 +1,7 @@
 """Draws frames and curves with characters, which any terminal shows, or into a picture file."""
 
-# pyright: reportUnknownMemberType=false
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownVariableType=false
 
 import math
 import shutil

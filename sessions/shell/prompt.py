@@ -1,5 +1,6 @@
 """The lines at the bottom of the terminal, and what the keys do there."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 from platformdirs import user_state_path
 from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.completion import Completer, DynamicCompleter, ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.formatted_text import FormattedText, StyleAndTextTuples
@@ -34,7 +35,6 @@ from prompt_toolkit.widgets import SearchToolbar
 from pygments.lexers.python import PythonLexer
 
 from .bar import bar
-from .completion import Names
 from .console import ends_in_block, is_whole
 
 # The terminal's own colours, which suit its background, be that dark or light.
@@ -84,12 +84,15 @@ class Prompt:
         self.board: dict[str, Any] = {}
         self.busy_since: float | None = None
         self.unfinished: StyleAndTextTuples = []
-        self.names = Names()
+        self.names: Completer | None = None
         self._enter, self._interrupt, self._pause, self._leave = enter, interrupt, pause, leave
         self._question: Question | None = None
+        self._indenting = True
         self._lexer = PygmentsLexer(PythonLexer)
         self._line = Buffer(
-            completer=ThreadedCompleter(self.names), history=_history(), enable_history_search=True
+            completer=ThreadedCompleter(DynamicCompleter(lambda: self.names)),
+            history=_history(),
+            enable_history_search=True,
         )
         self._answer = Buffer(multiline=False)
         search = SearchToolbar()
@@ -146,6 +149,7 @@ class Prompt:
 
     def clear(self) -> None:
         self._line.reset()
+        self._indenting = True
         self._refocus()
 
     def _refocus(self) -> None:
@@ -171,12 +175,13 @@ class Prompt:
 
     def _submit(self) -> None:
         source = dedent(self._line.text).strip("\n").rstrip()
+        if source.startswith(">>> "):  # copied from a screen, with what was printed there
+            source = "\n".join(re.findall(r"^(?:>>>|\.\.\.) (.*)", source, re.M))
         self._line.text = source
         with suppress(OSError):  # a history that cannot be kept is no reason to stop
             self._line.append_to_history()
-        self._line.reset()
         self._enter(source)
-        self._refocus()
+        self.clear()
 
     def _keys(self) -> KeyBindings:
         keys, line = KeyBindings(), self._line
@@ -196,8 +201,17 @@ class Prompt:
             if done:
                 self._submit()
             else:
-                line.newline(copy_margin=True)
-                line.insert_text("    " * row.rstrip().endswith(":"))
+                line.newline(copy_margin=self._indenting)
+                line.insert_text("    " * (self._indenting and row.rstrip().endswith(":")))
+
+        @keys.add(" ", filter=typing)
+        def _(event: KeyPressEvent) -> None:
+            # Whoever types their own margin, or pastes it key by key, must not get it twice.
+            margin = line.document.current_line_before_cursor
+            if self._indenting and margin.isspace() and line.document.is_cursor_at_the_end:
+                line.delete_before_cursor(len(margin))
+            self._indenting &= bool(margin.strip())
+            line.insert_text(" ")
 
         @keys.add("escape", "enter", filter=typing)
         def _(event: KeyPressEvent) -> None:

@@ -130,12 +130,12 @@ def _add_comments(module: ast.Module, source: str) -> None:
     """Each goes above the statement that it stood beside, or else the next."""
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
         if token.type == tokenize.COMMENT:
-            places = [
+            places: list[tuple[int, list[ast.stmt], int]] = [
                 (statement.lineno, block, index)
                 for node in ast.walk(module)
-                for block in (getattr(node, "body", None), getattr(node, "orelse", None))
-                if isinstance(block, list)
-                for index, statement in enumerate[Any](block)
+                if not isinstance(node, ast.expr)
+                for block in (getattr(node, "body", []), getattr(node, "orelse", []))
+                for index, statement in enumerate(block)
                 if getattr(statement, "lineno", 0) >= token.start[0]
             ]
             if places:

@@ -20,7 +20,6 @@ from prompt_toolkit.formatted_text import ANSI, to_formatted_text
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.renderer import print_formatted_text
 
-from ...devices import DeviceError
 from .console import Console
 from .prompt import STYLE, Prompt, Question
 from .system import interrupt_main_thread, signal_on_ctrl_c
@@ -61,6 +60,8 @@ class Screen(Console):
         started = threading.Event()
         thread = threading.Thread(target=self._run, args=[started.set], daemon=True)
         before = sys.stdin, sys.stdout, sys.stderr
+        while self._waiting:  # the greeting
+            print(self._waiting.popleft(), end="", flush=True)
         thread.start()
         started.wait()
         sys.stdin, sys.stdout, sys.stderr = _Keyboard(self), _Above(self, 1), _Above(self, 2)
@@ -91,7 +92,8 @@ class Screen(Console):
         self._loop.call_soon_threadsafe(work, *args)
 
     def _enter(self, source: str) -> None:
-        self._set_busy(True)
+        if not self._prompt.busy_since:
+            self._set_busy(True)
         self._lines.put(source)
 
     def read(self) -> str | None:
@@ -118,7 +120,10 @@ class Screen(Console):
         self._flush()
 
     def attach(self, namespace: dict[str, Any]) -> None:
-        self._prompt.names.namespace = namespace
+        from .completion import Names  # which is too heavy to come before the first prompt
+
+        self._prompt.names = Names(namespace)
+        self._show("\r")  # draws all anew, in case the rig's process has printed as it started
 
     def show_status(self, board: dict[str, Any]) -> None:
         self._prompt.board = board
@@ -146,6 +151,8 @@ class Screen(Console):
 
     def _flush(self) -> None:
         self._flush_due, app = False, self._app
+        for thread in self._unfinished.keys() - {thread.ident for thread in threading.enumerate()}:
+            self._waiting.append(f"{self._unfinished.pop(thread)}\n")
         partial = "".join(list(self._unfinished.values())).replace("\r", "")
         self._prompt.unfinished = to_formatted_text(ANSI(partial[-1000:]))
         if self._waiting and app.is_running:
@@ -159,6 +166,7 @@ class Screen(Console):
         app.invalidate()
 
     def ask(self, question: str, check: Callable[[], object]) -> str:
+        self._unfinished.pop(threading.get_ident(), "")  # a prompt for it, while it had to queue
         while not self._turn.acquire(timeout=0.05):
             check()
         asked = Question(question, threading.Event())
@@ -171,7 +179,7 @@ class Screen(Console):
             self._turn.release()
             self.tell(f"\x1b[1;33m{question.rstrip()}\x1b[0m {asked.answer or ''}")
         if asked.answer is None:
-            raise DeviceError("nobody answered the question")
+            raise EOFError
         return asked.answer
 
     def answer_to_output(self) -> str:
@@ -207,5 +215,5 @@ class _Keyboard(io.TextIOBase):
     def readline(self, size: int = -1, /) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
         try:
             return self._screen.answer_to_output() + "\n"
-        except DeviceError:
+        except EOFError:
             return ""

@@ -3,7 +3,9 @@
 import signal
 import termios
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 
 
 def signal_on_ctrl_c(descriptor: int, wanted: bool) -> None:
@@ -19,3 +21,9 @@ def signal_on_ctrl_c(descriptor: int, wanted: bool) -> None:
 def interrupt_main_thread() -> None:
     """As Ctrl-C does, so that it also ends a `time.sleep`."""
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+
+def repeat_in_main_thread(seconds: float, handle: Callable[[FrameType | None], object]) -> None:
+    """Until it is called with 0. The kernel keeps the time, so this needs no turn at the GIL."""
+    signal.signal(signal.SIGALRM, lambda _, frame: handle(frame))
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)

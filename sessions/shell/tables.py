@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from ...devices import Member, Quantity, Receipt, StrettoError
+from .names import verb_of
 
 if TYPE_CHECKING:
     from rich.table import Table
 
 _PATIENCE = 2.0
 """Seconds that an instrument may take to give a value for a table."""
+_WHOLE = ("device", "parameter", "unit")
 _TONES = {"fault": "bold red"} | dict.fromkeys(
     ("on", "running", "dispensing", "moving", "acquiring", "counting", "paused"), "yellow"
 )
@@ -45,8 +47,12 @@ def member_of(proxy: Any) -> Member:
     return proxy.device.description.members[proxy.name.rpartition(".")[2]]
 
 
+def public_members(device: Any) -> dict[str, Member]:
+    return {n: member for n, member in device.description.members.items() if n[0] != "_"}
+
+
 def summary(doc: str | None) -> str:
-    return " ".join((doc or "").strip().split("\n\n")[0].split()).split(". ")[0].rstrip(".")
+    return " ".join((doc or "").strip().split("\n\n")[0].split()).rstrip(".")
 
 
 def limits_of(member: Member) -> str:
@@ -62,7 +68,8 @@ def table(*headings: str) -> "Table":
 
     made = Table(box=None, header_style="dim", pad_edge=False, show_header=any(headings))
     for heading in headings:
-        made.add_column(heading, justify="right" if heading == "value" else "left", overflow="fold")
+        side = "right" if heading == "value" else "left"
+        made.add_column(heading, justify=side, overflow="fold", no_wrap=heading in _WHOLE)
     return made
 
 
@@ -86,12 +93,12 @@ async def display(value: Any, known: Mapping[str, Any]) -> None:
         render(_styled(f"Built in: {others}", "dim"))
     elif is_device(value):
         await _tabulate([value], known)
-        members = value.description.members.items()
+        members = public_members(value).items()
         if names := [f"{name}()" for name, m in members if m.kind in ("command", "stream")]:
             render(_styled("  ".join(names), "dim"))
     elif is_parameter(value):
         await _tabulate([value.device], known, value.name.rpartition(".")[2])
-    elif hasattr(value, "__name__") and hasattr(value, "verb"):
+    elif verb_of(value):
         print(f"Nothing was done. To call it, add the brackets: {value.__qualname__}(...)")
     elif isinstance(value, Receipt):
         print(value.value)
@@ -139,7 +146,7 @@ async def _tabulate(devices: list[Any], known: Mapping[str, Any], only: str = ""
 
 
 def _parameters(device: Any) -> Iterable[tuple[str, Member]]:
-    members = device.description.members.items()
+    members = public_members(device).items()
     return ((name, member) for name, member in members if member.kind in ("reading", "setting"))
 
 
@@ -166,17 +173,17 @@ def explain(thing: Any) -> None:
         render(rows)
     elif is_device(thing):
         rows = table("", "")
-        for name, member in thing.description.members.items():
+        for name, member in public_members(thing).items():
             call = "(...)" if member.signature.strip("()") else "()"
             callable_ = member.kind in ("command", "stream")
             rows.add_row(_styled(name + call * callable_, "bold"), _about(member))
         render(_styled(f"rig.{thing.name}", "bold"), thing.description.help, "", rows)
-    elif is_parameter(thing) or getattr(thing, "verb", "") in ("get", "set"):
+    elif is_parameter(thing) or verb_of(thing) in ("get", "set"):
         member, path = member_of(thing), f"rig.{thing.name}"
         example = f"{(member.limits or (1, 1))[0]:g} {member.unit}".replace("-inf", "1").strip()
         calls = f"{path}.get()" + f'   {path}.set("{example}")' * (member.kind == "setting")
         render(_styled(calls, "bold"), _about(member))
-    elif getattr(thing, "verb", ""):
+    elif verb_of(thing):
         member = member_of(thing)
         render(_styled(f"rig.{thing.name}{member.signature}", "bold"), member.help)
     elif inspect.isfunction(thing) or inspect.ismethod(thing):

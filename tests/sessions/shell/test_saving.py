@@ -22,7 +22,8 @@ CASES = [
     ),
     (
         "def power():\n    global calls\n    calls += 1\n\n    return rig.laser.power.get()",
-        "async def power():\n    global calls\n    calls += 1\n    return await rig.laser.power.get()",
+        "async def power():\n    global calls\n    calls += 1\n"
+        "    return await rig.laser.power.get()",
     ),
     ("def twice():\n    return 2 * power()", "async def twice():\n    return 2 * await power()"),
     ("def plain():\n    return abs(-1)", "def plain():\n    return abs(-1)"),
@@ -43,7 +44,8 @@ CASES = [
     ),
     (
         'with stash(rig.laser.power):\n    ramp(rig.laser.power, "3 mW", over="0.01 s")',
-        'async with stash(rig.laser.power):\n    await ramp(rig.laser.power, "3 mW", over="0.01 s")',
+        "async with stash(rig.laser.power):\n"
+        '    await ramp(rig.laser.power, "3 mW", over="0.01 s")',
     ),
     (
         'with rig.journal.follow("note") as notes:\n    rig.journal.note("note")\n'
@@ -57,7 +59,8 @@ CASES = [
         'job = await background(rig.laser.power.set, "4 mW")\nprint("=", (await job.wait()).value)',
     ),
     (
-        'heard = []\nwhen(rig.laser.power, heard.append, above="8 mW")\nrig.laser.power.set("9 mW")',
+        'heard = []\nwhen(rig.laser.power, heard.append, above="8 mW")\n'
+        'rig.laser.power.set("9 mW")',
         'await background(when, rig.laser.power, heard.append, above="8 mW")',
     ),
     (

@@ -41,6 +41,8 @@ def check_blocks_are_indented_highlighted_and_remembered(shell, _):
     shell.see("^1.0 mW\n2.0 mW\n>>>$")
     shell.press(UP)
     shell.see("2.0 mW\n>>> for n in")
+    shell.press(CTRL_C + "if n < 0:\r    n = 1\r    n = 2\relse:\r    print(n * 111)\r\r")
+    shell.see("^222")
 
 
 def check_devices_parameters_and_units_are_completed(shell, _):
@@ -131,7 +133,7 @@ def check_cancelling_a_job_stops_what_it_started_even_if_it_blocks(shell, _):
 def check_events_come_above_a_half_typed_line(shell, _):
     shell.run('def late():\n    gate.wait(); rig.pump.dispense("9 L")\ngate.clear()')
     shell.run(
-        'job = background(late); r = when(rig.protocol.state, lambda _: gate.set(), equals="paused")'
+        'background(late); r = when(rig.protocol.state, lambda _: gate.set(), equals="paused")'
     )
     shell.press("half = typ")
     shell.until(lambda: shell.line == ">>> half = typ")
@@ -171,7 +173,8 @@ def check_frames_and_curves_are_drawn_and_saved(shell, folder):
 
 
 def check_the_status_bar_follows_a_counting(shell, _):
-    shell.run('rig.laser.power.set("10 mW"); rig.laser.on(); rig.pump.start(); rig.counter.start()')
+    shell.run('rig.laser.power.set("10 mW"); rig.laser.on(); rig.shutter.open()')
+    shell.run("rig.pump.start(); rig.counter.start()")
     shell.see(
         r"[1-9]\d* frames/s │ gaps \d+ │ exposure 1 ms │ laser 10 mW │ pump 60 µL/min │ "
         r"bath \d\d\.\d °C │ count [1-9]\d* │ valid"
