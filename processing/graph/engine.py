@@ -10,7 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...acquisition import Batch, StrettoError
-from ..opencl import Pinned, Runtime
+from ..opencl import Pinned, Runtime, Staging
 from .fused import Fused
 from .outlet import Outlet
 from .pool import allocate, histories
@@ -47,6 +47,7 @@ class Engine:
 
         self._apart = not runtime.is_cpu  # Whether the device has memory of its own.
         self._pinned: Pinned | None = None
+        self._staging = Staging(runtime) if self._apart else None
         timed = cl.command_queue_properties.PROFILING_ENABLE
         queues = [
             cl.CommandQueue(runtime.context, properties=timed) for _ in range(2 + self._apart)
@@ -99,6 +100,8 @@ class Engine:
                 f"that was built for {self._source.shape}."
             )
         stream = self._streams[self._source]
+        locked = self._pinned and np.may_share_memory(self._pinned.memory, batch.memory)
+        staging = None if locked else self._staging
         copies: list[cl.Event] = []
         try:
             for start in range(0, len(batch), self.chunk):
@@ -111,6 +114,7 @@ class Engine:
                         stream.borrow(self._queue, first, frames)
                         self._work(self._arrived)
                     else:
+                        frames = staging.copy(frames) if staging else frames
                         began = time.perf_counter()
                         copies += (sent := stream.write(self._transfers, first, frames))
                         if self.profile:
@@ -128,7 +132,9 @@ class Engine:
         """Works on all frames that make up whole periods, and waits for their results."""
         self._work(self._arrived)
         for outlet in self._outlets:
-            outlet.wait()
+            outlet.finish()
+        for stream in self._streams.values():
+            stream.give_back()
 
     def pad(self, frames: int) -> None:
         """Runs on as if that many frames of no particular content had come, to empty a delay."""
@@ -139,6 +145,8 @@ class Engine:
         self._queue.finish()
         self._wiring.downloads.finish()
         self._unpin()
+        if self._staging:
+            self._staging.close()
         self._steps.clear()
         self._streams.clear()
 

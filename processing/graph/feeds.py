@@ -1,7 +1,9 @@
 """Turns whatever a graph is run on into batches."""
 
+import contextlib
 import os
 from collections.abc import Generator, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,10 +41,12 @@ def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
             slots = range(len(stack))[start : start + size]
             yield Batch(stack, slots, [FrameInfo(n) for n in slots]), False
     elif isinstance(source, str | os.PathLike):
+        from ...acquisition.runs import Replay, is_run
         from ...acquisition.sources import open_movie
 
-        with open_movie(source) as movie:
-            yield from batches(movie)
+        path = Path(source)
+        with contextlib.closing(Replay(path, None) if is_run(path) else open_movie(path)) as movie:
+            yield from batches(movie.batches())
     else:
         for number, item in enumerate(getattr(source, "batches", source.__iter__)()):
             if isinstance(item, Batch):

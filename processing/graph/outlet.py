@@ -11,7 +11,7 @@ from .stage import Run, Stage, Wiring
 
 
 class Outlet(Stage):
-    """Fills the array that it was last given. The items are there once `wait` returns."""
+    """Fills the array that it was last given. The items are there once `finish` returns."""
 
     def __init__(self, name: str, stage: Stage) -> None:
         super().__init__(f"download {name}", [stage], ())
@@ -24,11 +24,16 @@ class Outlet(Stage):
 
     def prepare(self, wiring: Wiring, first: int, count: int) -> None:
         """Makes room for the next chunk. The stream holds two, so one may still be on its way."""
-        self.wait(but=1)
+        self._wait(but=1)
         if (stream := wiring.streams[self.inputs[0].stage]).borrows:
             stream.borrow(wiring.queue, first, self._part(first, count))
 
-    def wait(self, but: int = 0) -> None:
+    def finish(self) -> None:
+        """Also lets go of the array, so that its memory can be used again."""
+        self._wait(but=0)
+        self._items = np.empty(0)
+
+    def _wait(self, but: int) -> None:
         while len(self._copies) > but:
             cl.wait_for_events(self._copies.popleft())
 

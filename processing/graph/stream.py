@@ -21,14 +21,19 @@ class Stream:
     borrows: bool = False
     """Whether each chunk lies in the host's own array, which a CPU can work on in place."""
     origin: int = 0
+    _own: cl.Buffer | None = None
 
     def place(self, item: int) -> int:
         return (item - self.origin) % self.capacity
 
     def borrow(self, queue: cl.CommandQueue, first: int, items: NDArray[Any]) -> None:
         access = cl.mem_flags.READ_WRITE if items.flags.writeable else cl.mem_flags.READ_ONLY
+        self._own = self._own or self.buffer
         self.buffer = cl.Buffer(queue.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=items)
         self.origin, self.capacity = first, len(items)
+
+    def give_back(self) -> None:
+        self.buffer = self._own or self.buffer
 
     def layout(self) -> NDArray[np.int32]:
         """Width, height, planes and capacity, as kernels take them."""

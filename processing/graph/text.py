@@ -245,9 +245,9 @@ def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | No
             if (name := f"{node.name}_{counts[node.name]}") not in names.values():
                 names[node] = name
         lines.append(f"{names[node]} = {expression}")
-    ends = (
-        name if names[node] == name else f"{name}={names[node]}" for name, node in outputs.items()
-    )
+    ends = [f"{name}={names[node]}" for name, node in outputs.items()]
+    if all(names[node] == name for name, node in outputs.items()):
+        ends = list(outputs)
     return "\n".join([*lines, f"output({', '.join(ends)})", ""])
 
 

@@ -4,5 +4,6 @@ from .choice import devices
 from .pinning import Pinned
 from .results import ResultMemory
 from .runtime import Runtime, runtime
+from .staging import Staging
 
-__all__ = ["Pinned", "ResultMemory", "Runtime", "devices", "runtime"]
+__all__ = ["Pinned", "ResultMemory", "Runtime", "Staging", "devices", "runtime"]

@@ -17,7 +17,7 @@ class Pinned:
     """
 
     def __init__(self, queue: cl.CommandQueue, memory: NDArray[Any]) -> None:
-        self._memory = memory  # It must outlive the mapping.
+        self.memory = memory  # It must outlive the mapping.
         self._queue = queue
         self._mapping: Any = None
         # Drivers only lock memory that is declared writable. Nothing writes through this alias.

@@ -1,5 +1,6 @@
 """Host memory for results, which is used again once the last view of it has gone."""
 
+import math
 import weakref
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...acquisition import page_aligned
 from .runtime import Runtime
 
 _MOST_BYTES = 2 << 30
+_QUICK_BYTES = 32 << 20  # Locking takes about 2 s a GiB, so more is locked only for repeated use.
 _BYTE = np.dtype(np.uint8)
 
 
@@ -23,10 +25,11 @@ class ResultMemory:
         self._held = 0
 
     def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        count = int(np.prod(shape))
+        count = math.prod(shape)
         size = 1 << max(count * dtype.itemsize - 1, 4095).bit_length()
+        doubtful = self._queue and size > _QUICK_BYTES and size not in self._free
         free = self._free.setdefault(size, [])
-        if not free and self._held + size > _MOST_BYTES:  # The user is keeping the results.
+        if doubtful or (not free and self._held + size > _MOST_BYTES):
             return page_aligned(shape, dtype)
         block = free.pop() if free else self._allocate(size)
         # Views of views keep this array alive, since what it is based on is no array.

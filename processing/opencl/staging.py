@@ -1,0 +1,35 @@
+"""Copies frames from ordinary memory into page-locked memory, on their way to a GPU."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .results import ResultMemory
+from .runtime import Runtime
+
+THREADS = min((os.cpu_count() or 1) // 2, 8)
+SHARE_BYTES = 1 << 20  # Less takes no longer to copy than to hand to a thread.
+
+
+class Staging:
+    """A driver does the same with one thread, which fills only a fraction of the link."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._memory = ResultMemory(runtime)
+        self._pool = ThreadPoolExecutor(max(THREADS, 1), "stretto-stage")
+
+    def copy(self, frames: NDArray[Any]) -> NDArray[Any]:
+        """Contiguous frames, in locked memory if that is worth a copy."""
+        parts = min(THREADS, frames.nbytes // SHARE_BYTES)
+        if parts < 3:
+            return frames
+        locked = self._memory.take(frames.shape, frames.dtype)
+        shares = (np.array_split(each.reshape(-1), parts) for each in (locked, frames))
+        list(self._pool.map(np.copyto, *shares))
+        return locked
+
+    def close(self) -> None:
+        self._pool.shutdown()
