@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import trio
 
 from ...devices import (
@@ -41,13 +42,13 @@ class _Finding(Reading[float]):
     def polled(self) -> bool:
         return True
 
-    async def get(self) -> float:
+    async def sample(self) -> float:
         """Returns the value in a frame that was exposed after this call."""
         try:
             await self.device.fresh()  # outside the gate, whose deadline suits no slow camera
         except StrettoError as error:
             raise self.device.gate.refusal(self.device, self.name, error, "failed") from None
-        return await super().get()
+        return await super().sample()
 
 
 class LiveGraph(Device):
@@ -64,7 +65,9 @@ class LiveGraph(Device):
         self.camera = Reading[str]()
         self._findings = {name: _Finding() for name in readings}
         self._settings = {
-            name: Setting(write=partial(self._set, name), unit="", value=magnitude(value, ""))
+            name: Setting(
+                write=partial(self._set, name), unit="", value=magnitude(float(value), "")
+            )
             for name, value in parameters.items()
         }
         self._feeder = Feeder(self._open_reader, self._start, parameters)
@@ -160,7 +163,8 @@ class NamedGraph(LiveGraph):
     def __init__(self, graph: "Graph", parameters: Mapping[str, float]) -> None:
         if not graph.readings:
             raise StrettoError("the graph has no output that is a number, such as a `mean`")
-        super().__init__(graph.readings, {**graph.parameters, **parameters})
+        numbers = {name: value for name, value in graph.parameters.items() if np.ndim(value) == 0}
+        super().__init__(graph.readings, {**numbers, **parameters})
         self._given = graph
 
     def _graph(self) -> "Graph":
@@ -181,8 +185,6 @@ class Image(LiveGraph):
         super().__init__(("brightness", "saturated", "sharpness"), {})
 
     def _graph(self) -> "Graph":
-        import numpy as np
-
         from ...processing import Graph, crop, frames, gaussian, mean, sharpness
 
         camera, (height, width) = self._camera, self._camera.shape

@@ -20,6 +20,8 @@ DARK = 0.005
 """Below this share of full scale, an image is mostly noise."""
 OVEREXPOSED = 0.02
 """The share of saturated pixels above which brightness no longer follows the light."""
+REPEATS = 4
+"""Further readings at the sharpest place of a survey, which show the noise."""
 _NO_LIGHT = "the image is dark; switch the light on, or raise the exposure"
 
 
@@ -39,7 +41,7 @@ async def autofocus(
     raises. `sharpness` is a parameter or function to use in place of `rig.image.sharpness`.
     """
     rig, half = rig_of("autofocus", [position]), abs(difference(reach, position.unit))
-    whole("points", points, 5, budget_of(budget)[0])
+    whole(f"with a budget of {budget}, points", points, 5, budget_of(budget)[0] - REPEATS)
     ends = (Quantity(side * half, position.unit) for side in (-1, 1))
     span = within(position, *ends, relative=True)
     read = columns([rig.image.sharpness, rig.image.brightness] if sharpness is None else sharpness)
@@ -48,11 +50,13 @@ async def autofocus(
         costs = await objective.survey(points)
         if objective.blind:
             return await stay_blind(visits, position.rig, [position])
-        if len(costs) < points:
-            raise await visits.give_up(f"the budget of {budget} ran out at point {len(costs)}")
+        (best,) = objective.best  # A hair's breadth apart, since no place is measured twice.
+        again = [await objective.cost(abs(best - 1e-8 * n)) for n in range(1 + REPEATS)]
+        if len(repeats := [cost for cost in again if cost is not None]) < len(again):
+            raise await visits.give_up(f"the budget of {budget} ran out during the survey")
         if sharpness is None and max(visits.column(rig.image.brightness.name)) < DARK:
             raise await visits.give_up(_NO_LIGHT)
-        if trouble := _lack_of_peak([-cost for cost in costs]):
+        if trouble := _lack_of_peak(costs, repeats):
             raise await visits.give_up(f"within {reach} to either side, {trouble}")
         converged = await objective.close_in(1 / (points - 1), 0.05 / points)
         return await objective.end_at(await _summit(objective), converged)
@@ -75,11 +79,11 @@ async def _summit(objective: Objective) -> tuple[float, ...]:
     return objective.best
 
 
-def _lack_of_peak(heights: Sequence[float]) -> str:
-    noise = np.median(np.abs(np.diff(heights, 2))) / 1.65  # which a smooth curve hardly adds to
-    if max(heights) - np.median(heights) <= 8 * noise:
+def _lack_of_peak(costs: Sequence[float], repeats: Sequence[float]) -> str:
+    """Judges a survey by how much the readings at its best place vary."""
+    if np.median(costs) - np.mean(repeats) <= 5 * np.std(repeats, ddof=1):
         return "no place is clearly sharpest; try another reach, more points, or `average`"
-    if (best := int(np.argmax(heights))) in (0, len(heights) - 1):
+    if (best := int(np.argmin(costs))) in (0, len(costs) - 1):
         return (
             f"the {'upper' if best else 'lower'} end is sharpest; move that way, or reach further"
         )

@@ -95,13 +95,11 @@ class _Scan:
             seen[graph] = await graph.fresh()
         values: list[Any] = []
         for parameter in self._parameters:
-            frame = seen.get(parameter.device)
-            value = (
-                frame[parameter.name]
-                if frame and parameter.name in frame
-                else await parameter.get()
-            )
-            values.append(value.magnitude if type(value) is Quantity else plain(value))
+            if seen and parameter.name in (frame := seen.get(parameter.device, {})):
+                value = frame[parameter.name]
+            else:
+                value = await parameter.sample()  # the point is its record
+            values.append(value if type(value) is float else plain(value))
         return values
 
 
