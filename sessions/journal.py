@@ -55,7 +55,7 @@ class _Subscription:
 
     def report(self) -> Event | None:
         if missed := self._missed:
-            self._missed, self._reporting = Counter(), True
+            self._missed, self._reporting = Counter[str](), True
             span = {"count": missed.total(), "first": self._first, "last": self._last}
             event = self._events.emit("missed", self._name, **span, kinds=dict(missed))
             self._reporting = False

@@ -42,7 +42,7 @@ def on_signals(handle: Callable[[int], object]) -> None:
 
 def on_suspend(handle: Callable[[], object] | None) -> None:
     """Takes over Ctrl-Z. With None it is ignored, also by the children that are started."""
-    signal.signal(signal.SIGTSTP, (lambda *_: handle()) if handle else signal.SIG_IGN)
+    signal.signal(signal.SIGTSTP, (lambda _, __: handle()) if handle else signal.SIG_IGN)
 
 
 def raise_on_signals() -> None:
@@ -112,7 +112,7 @@ def signals_held() -> Generator[None]:
 @contextmanager
 def alarm(seconds: float, handle: Callable[[], object]) -> Generator[None]:
     """Calls `handle` in the main thread every so often, whatever Python code runs there."""
-    before = signal.signal(signal.SIGALRM, lambda *_: handle())
+    before = signal.signal(signal.SIGALRM, lambda _, __: handle())
     timer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     try:
         yield

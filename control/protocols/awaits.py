@@ -180,14 +180,14 @@ class PendingCall(_Pending):
     def claim(self) -> Awaitable[Any]:
         """For whoever will await it later, so that meanwhile it does not count as missed."""
 
-        async def later() -> Any:
+        async def later(place: tuple[str, int, str]) -> Any:
             self._awaits.waiting[id(self)] = place
             return await self
 
         if (place := self._awaits.waiting.pop(id(self), None)) is None:
             self._awaits.check()
             raise RuntimeError("a device call can be awaited only once")
-        return later()
+        return later(place)
 
 
 class PendingStream(_Pending):

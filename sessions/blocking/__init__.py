@@ -10,8 +10,10 @@ from ...devices import StateError
 from .mirror import call, portal_of
 from .rig import BlockingRig, open_portals, open_rig
 
-_FOR_PROTOCOLS = {"together", "step", "track", "play", "rinse_after_fault"}
-"""These take async code, or act when a protocol's run ends."""
+_LEFT_OUT = {
+    *("together", "step", "track", "rinse_after_fault"),  # they make sense only in a protocol
+    *("play", "depends_on", "fingerprint", "refuse_changed_files", "frame_period", "frame_timeout"),
+}
 
 
 def _counterpart(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,7 +33,7 @@ _blocks = {
     name: _counterpart(getattr(package, name))
     for package in (protocols, feedback, scans)
     for name in package.__all__
-    if name.islower() and name not in _FOR_PROTOCOLS
+    if name.islower() and name not in _LEFT_OUT
 }
 globals().update(_blocks)
 __all__ = ["BlockingRig", "open_rig"]

@@ -9,7 +9,8 @@ import trio
 
 from ...devices import StrettoError
 from ..proxy import Proxy
-from .portal import Portal, Task
+from .portal import Portal
+from .tasks import Task
 
 _END = object()
 

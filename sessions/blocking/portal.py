@@ -5,45 +5,19 @@ import inspect
 import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from queue import SimpleQueue
+from functools import partial
 from typing import Any
 
 import trio
 
 from ...control.protocols import Awaits, Ending
-from ...devices import StateError, StrettoError, ungrouped
+from ...devices import StateError, StrettoError, UnsafeError, ungrouped
 from ..cli.exits import complain
 from ..private import PrivateRig
 from ..proxy import Rig
+from .tasks import Stack, Task
 
 _inside = contextvars.ContextVar["Portal | None"]("portal", default=None)
-
-
-class Task:
-    """A call, or a block that stays open, as the thread that waits for it knows it."""
-
-    def __init__(self, stack: "_Stack") -> None:
-        self.stack = stack
-        self.scope = trio.CancelScope()
-        self.news: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        """None when it has opened or ended. Anything else is for the waiting thread to call."""
-        self.value: Any = None
-        self.error: BaseException | None = None
-        self.ended = False
-        self.context: contextvars.Context | None = None
-        """Of a block: that in which calls are made while it is open."""
-        self.leave = trio.Event()
-        self.thrown: BaseException | None = None
-
-
-class _Stack:
-    """What one thread has open."""
-
-    def __init__(self) -> None:
-        self.blocks: list[Task] = []
-        self.job: Task | None = None
-        """One of them, in which plain calls are made, so that a trip cannot go unnoticed."""
-        self.waiting: Task | None = None
 
 
 class Portal:
@@ -85,8 +59,10 @@ class Portal:
         if _inside.get() is self:  # users' code that a building block has called
             return work() if trio.lowlevel.in_trio_run() else trio.from_thread.run(_result, work)
         if self.closed or self._end:
-            why = f": {self._end.message}" if self._end and not self.closed else "."
-            raise StateError(f"The rig has been closed{why} Open it again to go on.")
+            if unsafe := self.process.report["unsafe"]:
+                raise UnsafeError(unsafe)
+            why = f"{self._end.message} " if self._end and not self.closed else ""
+            raise StateError(f"{why}The rig has been closed; open it again to go on.")
         stack = self._stack
         try:
             self._raise_failure(stack)
@@ -137,17 +113,17 @@ class Portal:
         return bool(waiting)
 
     @property
-    def _stack(self) -> _Stack:
-        return vars(self._local).get("stack") or vars(self._local).setdefault("stack", _Stack())
+    def _stack(self) -> Stack:
+        return vars(self._local).get("stack") or vars(self._local).setdefault("stack", Stack())
 
-    def _run(self, stack: _Stack, work: Callable[[], Any], job: str = "") -> Any:
-        stack.waiting = task = Task(stack)
+    def _run(self, stack: Stack, work: Callable[[], Any], job: str = "") -> Any:
+        stack.waiting = task = Task(stack, work, job)
         context = (stack.blocks[-1] if stack.blocks else self._main).context
         assert context
         try:
-            self._token.run_sync_soon(
-                context.run, self._nursery.start_soon, self._do, task, work, job
-            )
+            if not stack.hand(task, context):
+                start = partial(self._nursery.start_soon, self._do_series, task, context)
+                self._token.run_sync_soon(context.run, start)
             self._wait(task)
         except KeyboardInterrupt:
             self._token.run_sync_soon(task.scope.cancel)
@@ -172,12 +148,12 @@ class Portal:
         finally:
             stack.waiting = None
 
-    def _raise_failure(self, stack: _Stack) -> None:
+    def _raise_failure(self, stack: Stack) -> None:
         for block in stack.blocks:
             if block.ended and block.error:
                 self.close(block)
 
-    def _was_stopped(self, stack: _Stack) -> bool:
+    def _was_stopped(self, stack: Stack) -> bool:
         """Whether the rig has stopped the job. It says so itself only when all is undone."""
 
         async def probe() -> None:
@@ -216,7 +192,21 @@ class Portal:
     def _hear_end(self, ending: Ending) -> None:
         self._end = ending
 
-    async def _do(self, task: Task, work: Callable[[], Any], job: str) -> None:
+    async def _do_series(self, task: Task | None, context: contextvars.Context) -> None:
+        while task:
+            done, task = task, None
+            try:
+                await self._do(done)
+            except BaseException:
+                done.news.put(None)
+                raise
+            if done.context or done.job or done.error:
+                done.news.put(None)
+            else:
+                task = done.stack.linger(done, context)
+
+    async def _do(self, task: Task) -> None:
+        work, job = task.work, task.job
         task.error = StateError("The rig was closed.")
         if any(block.ended and block.error for block in task.stack.blocks):
             task.scope.cancel()
@@ -236,12 +226,13 @@ class Portal:
             raise
         except BaseException as error:
             task.error = error
+            if isinstance(error, StrettoError) and not job and error is not task.thrown:
+                error.__traceback__ = error.__context__ = None  # they show only the way here
         finally:
             self._awaits.missed, task.ended = None, True
             waiting = task.stack.waiting
             if task.error and task in task.stack.blocks and waiting and not waiting.context:
                 waiting.scope.cancel()
-            task.news.put(None)
 
     async def _hold(self, task: Task, block: AbstractAsyncContextManager[Any]) -> None:
         async with block as task.value:
