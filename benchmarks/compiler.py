@@ -3,13 +3,14 @@
 python benchmarks/compiler.py [SIDE]
 
 The hand-written kernels use vectors of eight: a band of rows for each work item on a CPU, one
-vector on a GPU. Their results must agree, and the best of many runs counts.
+vector on a GPU. Their results must agree, and the kernel's own best time counts.
 """
 
 import sys
 import time
 
 import numpy as np
+from stretto.acquisition import Batch
 from stretto.processing import Graph, frames, kernel
 from stretto.processing.graph import Kernel, operation
 from stretto.processing.opencl import runtime
@@ -140,6 +141,12 @@ def by_hand(image, body):
     return Kernel("by hand", FRAME.replace("BODY", body), {"image": image}, image.shape, **options)
 
 
+def kernel_seconds(running, stack):
+    running.profile.spans.clear()
+    running.stacks(Batch(stack, range(len(stack)), ()))
+    return sum(span.seconds for span in running.profile.spans if span.track == "device")
+
+
 if __name__ == "__main__":
     side = int(sys.argv[1]) if sys.argv[1:] else 1024
     shape = max(2**23 // side**2, 1), side, side
@@ -148,11 +155,9 @@ if __name__ == "__main__":
     for function, body in BY_HAND.items():
         graphs = Graph(out=function(frames)), Graph(out=by_hand(frames, body))
         np.testing.assert_allclose(*(graph(stack[:1])["out"] for graph in graphs), 1e-2, 1e-6)
-        times, end = [[], []], time.perf_counter() + 3
+        running = [graph.start(shape[1:], stack.dtype, profile=True) for graph in graphs]
+        times, end = [], time.perf_counter() + 3
         while time.perf_counter() < end:
-            for graph, taken in zip(graphs, times, strict=True):
-                began = time.perf_counter()
-                graph(stack)
-                taken.append(time.perf_counter() - began)
-        ours, theirs = (1e3 * min(taken) / len(stack) for taken in times)
+            times.append([kernel_seconds(each, stack) for each in running])
+        ours, theirs = 1e3 * np.min(times, axis=0) / len(stack)
         print(f"{function.__name__:16}{ours:10.3f}{theirs:10.3f}{ours / theirs:8.2f}", flush=True)

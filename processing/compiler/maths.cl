@@ -59,16 +59,14 @@ PY_SIMPLE(float, __builtin_, f) PY_SIMPLE(double, __builtin_, )
 #define PY_ROUNDER 0x1.8p23f
 #define PY_WIDE_ROUNDER 0x1.8p52
 
+// Twice exp(r), times half of 2^n: the half is finite up to the greatest n, and 0 at the least.
 INLINE float py_exp_float(float a) {
-    a = a < -104 ? -104 : a;
+    a = a < -87.5f ? -87.5f : a;
     a = a > 89 ? 89 : a;
-    const float rounded = a * M_LOG2E_F + PY_ROUNDER, n = rounded - PY_ROUNDER;
+    const float rounded = a * M_LOG2E_F + (PY_ROUNDER + 126), n = rounded - (PY_ROUNDER + 126);
     const float r = a - n * 0.693359375f + n * 2.12194440e-4f;
-    float sum = 1.0f / 5040;
-    sum = ((sum * r + 1.0f / 720) * r + 1.0f / 120) * r + 1.0f / 24;
-    sum = (((sum * r + 1.0f / 6) * r + 0.5f) * r + 1) * r + 1;
-    const int power = as_int(rounded) - as_int(PY_ROUNDER), half_power = power >> 1;
-    return sum * as_float((half_power + 127) << 23) * as_float((power - half_power + 127) << 23);
+    const float high = ((r * (2.0f / 5040) + 2.0f / 720) * r + 2.0f / 120) * r + 2.0f / 24;
+    return ((((high * r + 2.0f / 6) * r + 1) * r + 2) * r + 2) * as_float(as_uint(rounded) << 23);
 }
 
 // With a = m * 2^e and m near 1, the series of atanh((m - 1) / (m + 1)) converges quickly.

@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .calls import Range, items, known
 from .expressions import Expressions
 from .listing import Names, Unusable
 from .source import Source
-from .values import Unsupported, Value, holding
+from .values import Unsupported, Value, holding, number
 
 # A CPU vectorises only the innermost loop, which must be that over the pixels. But a long
 # function is slow to compile.
@@ -70,8 +72,12 @@ class Translator(Expressions):
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.If(test, yes, no):
-                paths = partial(self._block, yes), partial(self._block, no)
-                return self.branch(self.evaluate(test), *paths)
+                condition = number(self.evaluate(test))
+                if not no and isinstance(condition, Value) and all(map(self._adds_to_float, yes)):
+                    for each in yes:
+                        self._add_where(condition, each)
+                    return True
+                return self.branch(condition, partial(self._block, yes), partial(self._block, no))
             case ast.For() | ast.While():
                 return self._loop(node)
             case ast.Return(value) if value:
@@ -87,6 +93,30 @@ class Translator(Expressions):
             case _:
                 raise Unsupported("a kernel cannot hold this kind of statement")
         return True
+
+    def _adds_to_float(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.AugAssign(ast.Name(name), ast.Add(), value):
+                total = self.names.get(name)
+                plain = not any(isinstance(x, ast.Call | ast.NamedExpr) for x in ast.walk(value))
+                return (
+                    plain
+                    and isinstance(total, float | Value)
+                    and not self.listing.value(total).whole
+                )
+            case _:
+                return False
+
+    def _add_where(self, condition: Value, node: Any) -> None:
+        """Adding 0 in place of a branch keeps the choice out of a long sum's chain of waits."""
+        with self.at(node):
+            total, term = self.evaluate(node.target), self.evaluate(node.value)
+            kind = self.listing.value(self.calls(operator.add, total, term))
+            term = self.listing.let(self.listing.cast(term, kind.dtype), kind.dtype, kind.weak)
+            self.assign(
+                node.target,
+                self.calls(operator.add, total, self.calls(np.where, condition, term, 0.0)),
+            )
 
     def _loop(self, node: ast.For | ast.While) -> bool:
         listing = self.listing

@@ -49,6 +49,11 @@ def changes_type(n):
             if j == k:
                 break
             total += 0.5
+    extra = 0.5
+    if n % 3:
+        extra += n
+        extra += extra
+    total += extra
     return total * 2
 
 

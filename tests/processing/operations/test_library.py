@@ -161,10 +161,10 @@ def test_wavelet_denoising_is_haar_shrinkage_averaged_over_all_shifts():
     np.testing.assert_allclose(graph(np.full((3, 1), 9, np.uint8))["out"], 9)
 
 
-@pytest.mark.parametrize("shape", [(37, 75), (3, 2)])
-def test_non_local_means_agree_with_opencv(shape):
+@pytest.mark.parametrize("shape", [(19, 75), (3, 2)])
+def test_non_local_means_agree_with_opencv(shape, device):
     _, noisy = scene(shape)
-    found = Graph(out=op.non_local_means(frames, 12, patch=3, search=7))(noisy)["out"]
+    found = Graph(out=op.non_local_means(frames, 12, patch=3, search=7))(noisy, device)["out"]
     np.testing.assert_allclose(found, cv2.fastNlMeansDenoising(noisy, None, 12, 3, 7), atol=1.5)
 
 
