@@ -8,7 +8,11 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def test_the_example_stops_the_pump_at_the_count(lab):
-    options = "--count", 30, "--rate", "200 uL/min", "--out", "run"
+    (lab.folder / "small.toml").write_text(
+        '[camera]\ndriver = "simulated-camera"\nshape = [128, 256]\n'
+        '[laser]\ndriver = "simulated-laser"\n[pump]\ndriver = "simulated-pump"\n'
+    )
+    options = "--rig", "small.toml", "--count", 30, "--rate", "200 uL/min", "--out", "run"
     lab.command("run", EXAMPLES / "stop_at_count.py", *options).ends(0, "completed")
     (result,) = lab.run.measurements
     assert result.ended == "count" and 30 <= result.count <= 32
