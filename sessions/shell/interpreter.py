@@ -104,7 +104,6 @@ class Interpreter:
             self._cells.append(cell)
             with self._interrupts.command() as scope, ungrouped():
                 async with self._rig.job(f"line {self._count}", foreground=True):
-                    self._awaits.missed = None
                     with self._awaits.watching():
                         await self._play(cell)
             if scope.cancelled_caught:
@@ -119,6 +118,7 @@ class Interpreter:
             elif not self._console.interactive:
                 self._status = 1
             self._console.tell(message, "error" if outcome == "failed" else "warning")
+        self._awaits.missed = None
         await self._rig.journal.note("typed end", line | {"outcome": outcome, "message": message})
 
     async def _play(self, cell: Cell) -> None:
