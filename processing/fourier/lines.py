@@ -8,8 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..graph import Constant, Kernel, Stage, source_beside
-from ..graph.stage import Run, Wiring
+from ..graph import Constant, Kernel, Run, Stage, Wiring, source_beside
 
 _RADICES = (4, 2, 3, 5)  # In the order of TRANSFORM.
 _LOCAL = 4096  # 32 KiB of complex numbers: the least local memory that OpenCL allows.

@@ -1,5 +1,9 @@
 """Finds the column that sees the axis of rotation."""
 
+# SciPy is untyped.
+# pyright: reportUnknownVariableType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownMemberType=false
+
 import math
 from typing import Any
 

@@ -32,31 +32,45 @@ for (int a = 0; a < HEIGHT(spokes); a++) {
     }
 }
 #else
-// Without atomic floats, each cell collects the samples of the spokes that pass near it.
-SHARE(i, n) {
-    float x = i - middle, radius = sqrt(x * x + row * row), near = 2.83f;
-    int first = 0, end = radius < reach * pace + near ? HEIGHT(spokes) : 0;
-    if (end && radius > 2 * near) {
-        float direction = atan2((float)row, x), fan = asin(near / radius);
-        direction += direction < -M_PI_2_F ? 2 * M_PI_F : 0;
-        float bins = WIDTH(firsts) - 1;
-        first = firsts[(int)clamp((direction - fan) * M_1_PI_F * bins, 0.0f, bins)];
-        end = firsts[(int)clamp((direction + fan) * M_1_PI_F * bins + 1, 0.0f, bins)];
-    }
-    float2 sum = 0;
-    for (int a = first; a < end; a++) {
-        float4 s = spoke[a];
-        // The samples within two cells of this one along the spoke's longer direction.
-        bool flat = fabs(s.x) > s.y;
-        float along = flat ? x / s.x : row / s.y, span = 2 / (flat ? fabs(s.x) : s.y);
-        for (int k = max((int)ceil(along - span), 0); k < min(along + span, (float)END(s)); k++) {
-            if (fabs(x - k * s.x) >= 2 || fabs(row - k * s.y) >= 2) continue;
-            float weight = *WINDOW(PARTS(middle + k * s.x), i) * *WINDOW(PARTS(k * s.y), row);
-            sum += weight * samples[(int)s.z * reach + k] * (float2)(fabs(s.w), s.w);
+// Without atomic floats, each cell collects the samples of the spokes that pass near it. All pass
+// the hub, so its 32 cells are first collected in 64 parts each, while `held` is still free.
+cell own = {0, 0};
+const int hub = middle - 16;
+const bool crowded = row < 16 && hub >= 0 && TEAM >= 32;
+for (int parts = crowded ? 64 : 1; parts; parts /= 64) {
+    SHARE(place, parts > 1 ? 32 * 64 : n) {
+        int i = parts > 1 ? hub + place % 32 : place;
+        if (parts == 1 && crowded && i >= hub && i < hub + 32) continue;
+        float x = i - middle, radius = sqrt(x * x + row * row), near = 2.83f;
+        int first = 0, end = radius < reach * pace + near ? HEIGHT(spokes) : 0;
+        if (end && radius > 2 * near) {
+            float direction = atan2((float)row, x), fan = asin(near / radius);
+            direction += direction < -M_PI_2_F ? 2 * M_PI_F : 0;
+            float bins = WIDTH(firsts) - 1;
+            first = firsts[(int)clamp((direction - fan) * M_1_PI_F * bins, 0.0f, bins)];
+            end = firsts[(int)clamp((direction + fan) * M_1_PI_F * bins + 1, 0.0f, bins)];
         }
+        float2 sum = 0;
+        for (int a = first + place / 32 % parts; a < end; a += parts) {
+            float4 s = spoke[a];
+            // The samples within two cells of this one along the spoke's longer direction.
+            bool flat = fabs(s.x) > s.y;
+            float step = 1 / (flat ? s.x : s.y), along = (flat ? x : row) * step;
+            float last = min(along + 2 * fabs(step), (float)END(s));
+            for (int k = max((int)ceil(along - 2 * fabs(step)), 0); k < last; k++) {
+                if (fabs(x - k * s.x) >= 2 || fabs(row - k * s.y) >= 2) continue;
+                float weight = *WINDOW(PARTS(middle + k * s.x), i) * *WINDOW(PARTS(k * s.y), row);
+                sum += weight * samples[(int)s.z * reach + k] * (float2)(fabs(s.w), s.w);
+            }
+        }
+        HELD(place) = (cell){sum.x, sum.y};
     }
-    HELD(i) = (cell){sum.x, sum.y};
+    SETTLE;
+    if (parts > 1 && MEMBER < 32)
+        for (int part = 0; part < parts; part++) own = plus(own, HELD(part * 32 + MEMBER), 1);
+    SETTLE;
 }
+if (crowded && MEMBER < 32) HELD(hub + MEMBER) = own;
 #endif
 TRANSFORM
 
