@@ -135,8 +135,10 @@ class LiveGraph(Device):
         return self._ring.reader(self.name, quota=quota(self._ring.slots))
 
     async def _prepare(self) -> None:
-        await self._start_camera()  # first, as only then is its black level final
-        await self._feeder.ready()
+        if not self._feeder.running:
+            await self._camera.prepare()  # only then is its black level final
+            await self._feeder.ready()
+        await self._start_camera()  # last, or a recording would run out during the compilation
 
     async def _start_camera(self) -> None:
         if self._camera.state.value != "acquiring":
