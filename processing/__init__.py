@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _PACKAGES = ("graph", "statistics", "operations", "compiler", "tomography")
 
 
+def __dir__() -> list[str]:
+    modules = (import_module(f".{package}", __name__) for package in _PACKAGES)
+    return [name for module in modules for name in module.__all__]
+
+
 def __getattr__(name: str) -> Any:
     if not name.startswith("_") and name not in (*_PACKAGES, "opencl", "landings"):
         for package in _PACKAGES:

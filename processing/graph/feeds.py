@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,7 +35,7 @@ def as_stack(array: ArrayLike) -> tuple[NDArray[Any], bool]:
 def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
     """Each batch, and whether its memory is filled again and again, and so is worth pinning."""
     if isinstance(source, np.ndarray):
-        stack, _ = as_stack(source)
+        stack, _ = as_stack(cast(NDArray[Any], source))
         size = min(max(_BATCH_BYTES // max(stack[:1].nbytes, 1), 1), _MOST_FRAMES)
         for start in range(0, len(stack), size):
             slots = range(len(stack))[start : start + size]

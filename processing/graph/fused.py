@@ -76,7 +76,7 @@ class Fused(Stage):
         shapes = list(
             dict.fromkeys((rows, min(team, most // lanes)) for rows, team in self._shapes)
         )
-        tiles = {
+        tiles: dict[int, list[Any]] = {
             rows: [cl.LocalMemory(n) for n in self._group.sizes(rows, self._columns, cpu=cpu)]
             for rows, _ in shapes
         }

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ...acquisition import Batch, StrettoError
 from ..opencl import Runtime, runtime
-from . import text
+from . import saving, text
 from .feeds import Frames, as_stack, batches
 from .nodes import Node, Parameter, frames, in_order, lower
 from .outlet import Outlet
@@ -58,18 +58,19 @@ class Graph:
         return cls(**text.parse(source, "The graph", folder))
 
     def text(self) -> str:
-        return text.write(self.outputs)
+        return saving.write(self.outputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the text, and any large arrays into .npy files beside it."""
-        text.save(self.outputs, path)
+        saving.save(self.outputs, path)
 
     @cached_property
     def readings(self) -> list[str]:
         """The outputs that are one number a frame."""
         numbers: set[Node] = set()
         for node in self.nodes:
-            arrays = [a for a in (*node.args, *node.keywords.values()) if isinstance(a, np.ndarray)]
+            given = (*node.args, *node.keywords.values())
+            arrays = any(np.ndim(each) for each in given if not isinstance(each, Node))
             derived = node is not frames and numbers.issuperset(node.inputs) and not arrays
             if derived or getattr(node.build, "reading", False):
                 numbers.add(node)

@@ -50,8 +50,12 @@ def parameter(name: str, default: ArrayLike) -> Node:
     """A number or an array that can be changed, by its name, while the graph runs."""
     if not name.isidentifier():
         raise StrettoError(f"A parameter needs a name such as level or dark_frame, not {name!r}.")
-    values = parameter_values(name, default)
-    return Parameter(name, lambda _: Constant(values, name), (default,))
+    parameter_values(name, default)
+    return Parameter(name, functools.partial(_constant, name), (default,))
+
+
+def _constant(name: str, default: ArrayLike) -> Stage:
+    return Constant(parameter_values(name, default), name)
 
 
 def parameter_values(name: str, value: object) -> np.ndarray[Any, np.dtype[np.float32]]:

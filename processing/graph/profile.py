@@ -11,7 +11,7 @@ from .host import Host
 from .stage import Stage
 
 _MOST_SPANS = 200_000  # A trace holds the first so many. The table counts all.
-_TRACKS = ("upload", "device", "host", "download")
+_TRACKS: tuple[str, ...] = ("upload", "device", "host", "download")
 
 
 class Span(NamedTuple):

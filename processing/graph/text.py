@@ -6,7 +6,6 @@ import math
 import operator
 import os
 import warnings
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...acquisition import StrettoError
-from .nodes import Node, Parameter, frames, in_order, library, parameter
+from .nodes import Node, frames, library, parameter
 
 MOST_BYTES, MOST_STAGES, MOST_DEPTH = 256 << 10, 500, 50
-_MOST_INLINE = 256  # Numbers in an array that is written into the text.
-_OPERATORS: dict[type[ast.AST], tuple[str, str, Callable[..., Any] | None]] = {
+_OPERATORS: dict[type[ast.AST], tuple[str, str, Callable[[Any, Any], Any] | None]] = {
     ast.Add: ("add", "+", operator.add),
     ast.Sub: ("subtract", "-", operator.sub),
     ast.Mult: ("multiply", "*", operator.mul),
-    ast.Div: ("divide", "/", operator.truediv),
-    ast.FloorDiv: ("floor_divide", "//", operator.floordiv),
+    ast.Div: ("divide", "/", lambda a, b: a / b),
+    ast.FloorDiv: ("floor_divide", "//", lambda a, b: a // b),
     ast.Mod: ("remainder", "%", operator.mod),
     ast.Pow: ("power", "**", math.pow),
     ast.BitAnd: ("logical_and", "&", None),
@@ -33,11 +31,11 @@ _OPERATORS: dict[type[ast.AST], tuple[str, str, Callable[..., Any] | None]] = {
     ast.LtE: ("less_equal", "<=", None),
     ast.Gt: ("greater", ">", None),
     ast.GtE: ("greater_equal", ">=", None),
-    ast.USub: ("negative", "-", operator.neg),
+    ast.USub: ("negative", "-", operator.sub),
     ast.Invert: ("logical_not", "~", None),
 }
-_SIGNS = {name: sign for name, sign, _ in _OPERATORS.values()}
-_GIVEN = {"frames": frames, "inf": math.inf, "nan": math.nan}
+SIGNS = {name: sign for name, sign, _ in _OPERATORS.values()}
+GIVEN = {"frames": frames, "inf": math.inf, "nan": math.nan}
 
 
 def image(path: str | os.PathLike[str]) -> NDArray[np.float32]:
@@ -93,13 +91,13 @@ def parse(source: str, where: str, folder: str | os.PathLike[str] | None) -> dic
 class _Reader:
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
         self.outputs: dict[str, Node] = {}
-        self._names: dict[str, Any] = dict(_GIVEN)
+        self._names: dict[str, Any] = dict(GIVEN)
         self._folder = folder
         self._calls = 0
 
     def statement(self, line: ast.stmt) -> None:
         match line:
-            case ast.Assign([ast.Name(name)], _) if name in _GIVEN:
+            case ast.Assign([ast.Name(name)], _) if name in GIVEN:
                 raise StrettoError(f"{name} cannot be given another meaning. Choose another name.")
             case ast.Assign([ast.Name(name)], ast.Call(ast.Name("parameter"), [default], [])):
                 self._names[name] = parameter(name, self._value(default))
@@ -157,7 +155,9 @@ class _Reader:
     def _operator(self, sign: ast.AST, operands: list[Any]) -> Any:
         name, _, on_numbers = _OPERATORS[type(sign)]
         if on_numbers and all(isinstance(each, int | float) for each in operands):
-            if abs(value := on_numbers(*operands)) >= 2**64:  # Whole numbers would grow for ever.
+            if (
+                abs(value := on_numbers(*[0, *operands][-2:])) >= 2**64
+            ):  # Whole numbers would grow for ever.
                 return float(value)
             return value
         return self._call(name, operands, {})
@@ -188,81 +188,3 @@ def _known(known: Mapping[str, Any], name: str, complaint: str) -> Any:
         close = difflib.get_close_matches(name, known, 1)
         raise StrettoError(f"{complaint} {name!r}." + (f" Is {close[0]!r} meant?" if close else ""))
     return known[name]
-
-
-def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | None = None) -> str:
-    """A line for each node. `store` puts a large array into a file, and returns its name."""
-    nodes = in_order(outputs.values())
-    names: dict[Node, str] = {frames: "frames"}
-    names |= {node: node.name for node in nodes if isinstance(node, Parameter)}
-    for name, node in outputs.items():
-        if name not in (*names.values(), *_GIVEN):
-            names.setdefault(node, name)
-    counts = Counter[str]()
-    lines: list[str] = []
-
-    def literal(value: Any) -> str:
-        match value:
-            case Node():
-                return names[value]
-            case np.ndarray() if value.size <= _MOST_INLINE:
-                return f"array({literal(value.tolist())}, {value.dtype.name!r})"
-            case np.ndarray() if store and value.ndim == 2:
-                return f"image({store(value)!r})"
-            case np.ndarray():
-                raise StrettoError(
-                    f"An array of shape {value.shape} is too large for a graph's text. "
-                    "graph.save(path) keeps images in files beside it."
-                )
-            case np.generic():
-                return repr(value.item())
-            case np.dtype() | type():
-                return repr(np.dtype(value).name)
-            case tuple() | list():
-                return f"[{', '.join(map(literal, value))}]"
-            case int() | float() | str() | None:
-                return repr(value)
-            case _:
-                raise StrettoError(f"{value!r:.60} cannot be written into a graph's text.")
-
-    for node in nodes:
-        if node is frames:
-            continue
-        arguments = [
-            *map(literal, node.args),
-            *(f"{k}={literal(v)}" for k, v in node.keywords.items()),
-        ]
-        if isinstance(node, Parameter):
-            expression = f"parameter({arguments[0]})"
-        elif getattr(library().get(node.name), "__wrapped__", None) is not node.build:
-            raise StrettoError(f"Stage {node.name!r} is your own code, which text cannot hold.")
-        elif (sign := _SIGNS.get(node.name)) and not node.keywords and node.name != "power":
-            expression = f" {sign} ".join(arguments) if arguments[1:] else sign + arguments[0]
-        else:
-            expression = f"{node.name}({', '.join(arguments)})"
-        while node not in names:
-            counts[node.name] += 1
-            if (name := f"{node.name}_{counts[node.name]}") not in names.values():
-                names[node] = name
-        lines.append(f"{names[node]} = {expression}")
-    ends = [f"{name}={names[node]}" for name, node in outputs.items()]
-    if all(names[node] == name for name, node in outputs.items()):
-        ends = list(outputs)
-    return "\n".join([*lines, f"output({', '.join(ends)})", ""])
-
-
-def save(outputs: Mapping[str, Node], path: str | os.PathLike[str]) -> None:
-    from ...acquisition.runs.drafts import drafting
-
-    arrays: dict[str, NDArray[Any]] = {}
-
-    def store(array: NDArray[Any]) -> str:
-        arrays[name := f"{Path(path).name}.{len(arrays) + 1}.npy"] = array
-        return name
-
-    source = write(outputs, store)
-    with drafting(path) as draft:
-        draft.write_text(source, "utf-8")
-        for name, array in arrays.items():
-            with drafting(Path(path).with_name(name)) as part, part.open("wb") as file:
-                np.save(file, array)

@@ -33,7 +33,7 @@ class ResultMemory:
             return page_aligned(shape, dtype)
         block = free.pop() if free else self._allocate(size)
         # Views of views keep this array alive, since what it is based on is no array.
-        owner = np.frombuffer(memoryview(block), dtype, count)
+        owner = np.frombuffer(block.data, dtype, count)
         weakref.finalize(owner, free.append, block).atexit = False
         return owner.reshape(shape)
 
@@ -41,7 +41,7 @@ class ResultMemory:
         self._held += size
         if self._queue:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-            mode = cl.map_flags.READ | cl.map_flags.WRITE
+            mode = cl.map_flags.WRITE_INVALIDATE_REGION
             try:
                 buffer = cl.Buffer(self._queue.context, flags, size)
                 return cl.enqueue_map_buffer(self._queue, buffer, mode, 0, (size,), _BYTE)[0]

@@ -1,0 +1,97 @@
+"""Writes a graph of library operations as the text that text.py reads."""
+
+# Arguments are of any type, so what `match` narrows them to is only partly known.
+# pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...acquisition import StrettoError
+from .nodes import Node, Parameter, frames, in_order, library
+from .text import GIVEN, SIGNS
+
+_MOST_INLINE = 256  # Numbers in an array that is written into the text.
+
+
+def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | None = None) -> str:
+    """A line for each node. `store` puts a large array into a file, and returns its name."""
+    nodes = in_order(outputs.values())
+    names: dict[Node, str] = {frames: "frames"}
+    names |= {node: node.name for node in nodes if isinstance(node, Parameter)}
+    for name, node in outputs.items():
+        if name not in (*names.values(), *GIVEN):
+            names.setdefault(node, name)
+    counts = Counter[str]()
+    lines: list[str] = []
+
+    def literal(value: Any) -> str:
+        match value:
+            case Node():
+                return names[value]
+            case np.ndarray() if value.size <= _MOST_INLINE or value.ndim == 1:
+                return f"array({literal(value.tolist())}, {value.dtype.name!r})"
+            case np.ndarray() if store and value.ndim == 2:
+                return f"image({store(value)!r})"
+            case np.ndarray():
+                raise StrettoError(
+                    f"An array of shape {value.shape} is too large for a graph's text. "
+                    "graph.save(path) keeps images in files beside it."
+                )
+            case np.generic():
+                return repr(value.item())
+            case np.dtype() | type():
+                return repr(np.dtype(value).name)
+            case tuple() | list():
+                return f"[{', '.join(map(literal, value))}]"
+            case int() | float() | str() | None:
+                return repr(value)
+            case _:
+                raise StrettoError(f"{value!r:.60} cannot be written into a graph's text.")
+
+    for node in nodes:
+        if node is frames:
+            continue
+        arguments = [
+            *map(literal, node.args),
+            *(f"{k}={literal(v)}" for k, v in node.keywords.items()),
+        ]
+        if isinstance(node, Parameter):
+            expression = f"parameter({arguments[0]})"
+        elif getattr(library().get(node.name), "__wrapped__", None) is not node.build:
+            raise StrettoError(f"Stage {node.name!r} is your own code, which text cannot hold.")
+        elif (sign := SIGNS.get(node.name)) and not node.keywords and node.name != "power":
+            expression = f" {sign} ".join(arguments) if arguments[1:] else sign + arguments[0]
+        else:
+            expression = f"{node.name}({', '.join(arguments)})"
+        while node not in names:
+            counts[node.name] += 1
+            if (name := f"{node.name}_{counts[node.name]}") not in names.values():
+                names[node] = name
+        lines.append(f"{names[node]} = {expression}")
+    ends = [f"{name}={names[node]}" for name, node in outputs.items()]
+    if all(names[node] == name for name, node in outputs.items()):
+        ends = list(outputs)
+    return "\n".join([*lines, f"output({', '.join(ends)})", ""])
+
+
+def save(outputs: Mapping[str, Node], path: str | os.PathLike[str]) -> None:
+    from ...acquisition.runs.drafts import drafting
+
+    arrays: dict[str, NDArray[Any]] = {}
+
+    def store(array: NDArray[Any]) -> str:
+        arrays[name := f"{Path(path).name}.{len(arrays) + 1}.npy"] = array
+        return name
+
+    source = write(outputs, store)
+    with drafting(path) as draft:
+        draft.write_text(source, "utf-8")
+        for name, array in arrays.items():
+            with drafting(Path(path).with_name(name)) as part, part.open("wb") as file:
+                np.save(file, array)
