@@ -1,6 +1,7 @@
 """Autofocus, and setting the angle on the flank of the film's resonance."""
 
 # pyright: reportUnknownVariableType=false, reportUnknownMemberType=false
+# pyright: reportUnknownArgumentType=false
 
 import math
 from collections.abc import Callable, Sequence
@@ -70,8 +71,7 @@ async def _summit(objective: Objective) -> tuple[float, ...]:
     places, heights = np.array([(x, -cost) for (x,), cost in objective.costs.items()]).T
     high = heights > heights.max() - 0.4 * np.ptp(heights)
     if high.sum() >= 5:
-        fit: Any = np.polyfit(places[high] - objective.best[0], heights[high], 2)
-        bend, slope = float(fit[0]), float(fit[1])
+        bend, slope, _ = np.polyfit(places[high] - objective.best[0], heights[high], 2)
         top = round(float(objective.best[0] - slope / (2 * bend)), 12) if bend < 0 else math.nan
         if places[high].min() < top < places[high].max():
             cost, nearby = await objective.cost(top), heights[-6:]
