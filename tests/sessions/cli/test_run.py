@@ -396,7 +396,7 @@ def test_counting_outlasts_a_full_disk_but_the_run_has_failed(lab):
 
 def test_ctrl_c_while_counting_leaves_a_run_with_its_frames(lab):
     lab.command("run", EXAMPLES / "stop_at_count.py", "--count", 10**6, "--out", "run")
-    assert any(" landed" in line and "paused" not in line for line in lab.process.stdout)
+    assert any(" landed" in line and "valid" not in line for line in lab.process.stdout)
     os.killpg(lab.process.pid, signal.SIGINT)
     lab.ends(130, "interrupted")
     assert lab.run.frames[-1].shape == (167, 706)
