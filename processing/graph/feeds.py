@@ -47,6 +47,10 @@ def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
         path = Path(source)
         with contextlib.closing(Replay(path, None) if is_run(path) else open_movie(path)) as movie:
             yield from batches(movie.batches())
+    elif not hasattr(source, "__iter__"):
+        raise StrettoError(
+            f"A graph runs on an array, a file or a ring's reader, not {source!r:.60}."
+        )
     else:
         for number, item in enumerate(getattr(source, "batches", source.__iter__)()):
             if isinstance(item, Batch):

@@ -16,6 +16,6 @@ STAGE {
     SYNC;
     if (MEMBER == 0) {
         for (int n = 1; n < TEAM; n++) mine = JOIN(mine, parts[n]);
-        AT(out, ITEM)[0] = mine * scale;
+        AT(out, ITEM)[0] = mine / divisor;
     }
 }

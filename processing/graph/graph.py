@@ -14,6 +14,7 @@ from ...acquisition import Batch, StrettoError
 from ..opencl import Runtime, runtime
 from . import saving, text
 from .feeds import Frames, as_stack, batches
+from .maps import Map
 from .nodes import Node, Parameter, frames, in_order, lower
 from .outlet import Outlet
 from .profile import Profile
@@ -84,8 +85,8 @@ class Graph:
 
     def source(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device = None) -> str:
         """The OpenCL program that such frames would run through."""
-        stages = self.stages(shape, dtype)
-        sinks = [Outlet(name, stages[node]) for name, node in self.outputs.items()]
+        outputs = self._outputs(self.stages(shape, dtype))
+        sinks = [Outlet(name, stage) for name, stage in outputs.items()]
         return Program(sinks, _runtime(device)).source
 
     def start(
@@ -99,7 +100,7 @@ class Graph:
     ) -> RunningGraph:
         """Compiles the graph for such frames."""
         stages = self.stages(shape, dtype)
-        outputs = {name: stages[node] for name, node in self.outputs.items()}
+        outputs = self._outputs(stages)
         parameters = {
             node.name: stage
             for node, stage in stages.items()
@@ -145,6 +146,14 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph of {', '.join(self.outputs)}>"
+
+    def _outputs(self, stages: dict[Node, Stage]) -> dict[str, Stage]:
+        """A constant has a single item, so as an output it is copied for each frame."""
+        found = {name: stages[node] for name, node in self.outputs.items()}
+        return {
+            name: Map(s.name, "return a;", {"a": s}, s.dtype) if isinstance(s, Constant) else s
+            for name, s in found.items()
+        }
 
     def _fed(
         self, source: Frames, device: Device, parameters: dict[str, ArrayLike], **options: bool

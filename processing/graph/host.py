@@ -7,7 +7,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike, NDArray
 
-from .stage import Run, Stage, Wiring
+from ...acquisition import StrettoError
+from .stage import Constant, Run, Stage, Wiring
 
 
 class Host(Stage):
@@ -28,6 +29,8 @@ class Host(Stage):
     ) -> None:
         super().__init__(name, inputs, shape, dtype, period=period, halo=None)
         self._function = function
+        if any(isinstance(stage, Constant) for stage in inputs):
+            raise StrettoError(f"Stage {name!r} cannot take a parameter or a fixed array here.")
 
     def bind(self, wiring: Wiring) -> Run:
         inputs = [(wiring.streams[stage], self.period // stage.period) for stage, _ in self.inputs]

@@ -99,7 +99,7 @@ class Fold(Kernel):
             {"runs": Runs(name, image, join)},
             (1,),
             defines={"JOIN": f"JOIN_{join}", "START": f"START_{join}"},
-            scalars={"scale": scale},
+            scalars={"divisor": 1 / scale},  # A count of pixels is exact, and its inverse is not.
             team=True,
             halo=None,
         )

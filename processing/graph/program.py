@@ -61,7 +61,9 @@ class Program:
     def _text(self, steps: Iterable[Stage]) -> str:
         parts = [f"#define TEAM {self.team}", _PRELUDE]
         parts += dict.fromkeys(text for step in steps for text in step.functions)
-        codes = dict.fromkeys(self._codes[step] for step in steps)
+        # Those that rely on shared macros come before any kernel that may redefine them.
+        ordered = sorted(steps, key=lambda step: not step.functions)
+        codes = dict.fromkeys(self._codes[step] for step in ordered)
         parts += [f"#define NAME {self._names[code]}\n{code}\n#undef NAME" for code in codes]
         return "\n".join(parts)
 

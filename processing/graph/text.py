@@ -68,7 +68,8 @@ def parse(source: str, where: str, folder: str | os.PathLike[str] | None) -> dic
     try:
         with warnings.catch_warnings(action="ignore"):
             # Indentation means nothing here, and text inside a rig file often has some.
-            lines = ast.parse("\n".join(line.strip() for line in source.splitlines())).body
+            rows = source.replace("\N{NO-BREAK SPACE}", " ").splitlines()
+            lines = ast.parse("\n".join(row.strip() for row in rows)).body
     except SyntaxError as error:
         raise StrettoError(f"{where}, line {error.lineno or 1}: {error.msg}.") from None
     except (RecursionError, MemoryError, ValueError):
@@ -155,11 +156,8 @@ class _Reader:
     def _operator(self, sign: ast.AST, operands: list[Any]) -> Any:
         name, _, on_numbers = _OPERATORS[type(sign)]
         if on_numbers and all(isinstance(each, int | float) for each in operands):
-            if (
-                abs(value := on_numbers(*[0, *operands][-2:])) >= 2**64
-            ):  # Whole numbers would grow for ever.
-                return float(value)
-            return value
+            value = on_numbers(*[0, *operands][-2:])  # -x is 0 - x.
+            return float(value) if abs(value) >= 2**64 else value  # Or it could grow for ever.
         return self._call(name, operands, {})
 
     def _call(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:

@@ -26,13 +26,17 @@
 
 // The place within n pixels that stands for any place i, with SciPy's names.
 INLINE int edge_nearest(int i, int n) { return CLAMP(i, 0, n - 1); }
-INLINE int edge_wrap(int i, int n) { return (uint)i < (uint)n ? i : (i % n + n) % n; }
+INLINE int edge_wrap(int i, int n) {
+    i += i < 0 ? n : i >= n ? -n : 0;
+    // Only a small image is passed by more than its size. Unlike %, this can be hoisted from loops.
+    return (uint)i < (uint)n ? i : i - n * ((int)((i + 0.5f) / n) - (i < 0));
+}
 INLINE int edge_reflect(int i, int n) {
-    i = edge_wrap(i < 0 ? -1 - i : i, 2 * n);
+    i = edge_wrap(i, 2 * n);
     return i < n ? i : 2 * n - 1 - i;
 }
 INLINE int edge_mirror(int i, int n) {
-    i = edge_wrap(i < 0 ? -i : i, MAX(2 * n - 2, 1));
+    i = edge_wrap(i, MAX(2 * n - 2, 1));
     return i < n ? i : 2 * n - 2 - i;
 }
 #define edge_constant edge_nearest

@@ -29,13 +29,15 @@ def change(image):
     return Map("change", body, {"a": image.past(3)}, reach={"a": None}, halo=0)
 
 
-FLAT = (frames - DARK) * parameter("gain", 2)
-GRAPH = Graph(flat=FLAT, change=change(FLAT), raw=frames)
+GAIN = parameter("gain", 2)
+FLAT = (frames - DARK) * GAIN
+GRAPH = Graph(flat=FLAT, change=change(FLAT), raw=frames, gain=GAIN)
 
 
 def expected(gain=2):
     flat = (STACK - DARK) * gain
-    return {"flat": flat, "change": flat - flat[np.maximum(np.arange(40) - 3, 0)], "raw": STACK}
+    change = flat - flat[np.maximum(np.arange(40) - 3, 0)]
+    return {"flat": flat, "change": change, "raw": STACK, "gain": np.full(40, gain)}
 
 
 def batch(slots):
