@@ -31,10 +31,10 @@ def _weighted(image: Any, terms: _Terms) -> Any:
 @kernel
 def _tabled(image: Any, weights: Any, top: int, left: int) -> Any:
     rows, columns = len(weights), len(weights[0])
-    result = 0.0
+    table, result = np.array(weights), 0.0
     for i in range(rows):
         result += total(
-            [weights[i, j] * np.float32(image[i - top, j - left]) for j in range(columns)]
+            [table[i, j] * np.float32(image[i - top, j - left]) for j in range(columns)]
         )
     return result
 

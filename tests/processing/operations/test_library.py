@@ -101,6 +101,12 @@ def test_resizing_smooths_where_it_shrinks(shape):
     )
 
 
+def test_more_weights_than_are_unrolled():
+    image, weights = camera((41, 47)), rng.random((34, 35))
+    found = Graph(out=op.convolve(frames, weights))(image)["out"]
+    np.testing.assert_allclose(found, ndimage.convolve(1.0 * image, weights), 1e-5)
+
+
 def test_crop_bin_and_grey():
     image = rng.integers(0, 256, (37, 75, 3), np.uint8)
     grey = op.grey(frames)
