@@ -26,6 +26,7 @@ SHAPES = phantom.ellipses(7)
 
 
 def timed(function, repeats=5):
+    function()  # A first call compiles, and a second may lock memory for its results.
     result, seconds = function(), []
     for _ in range(repeats):
         del result

@@ -13,14 +13,16 @@ from ..graph import Constant, Kernel, Run, Stage, Wiring, source_beside
 _RADICES = (4, 2, 3, 5)  # In the order of TRANSFORM.
 _LOCAL = 4096  # 32 KiB of complex numbers: the least local memory that OpenCL allows.
 _CPU_BUNDLE = 8
-_SPILLING_TEAMS = 4  # To each compute unit, where lines are too long for local memory.
+_SPILLING_TEAMS = 4  # To each compute unit, on a CPU or where lines outgrow local memory.
 
 _FRAME = """
 STAGE {{
     const int n = WIDTH(places), bundles = (lines + BUNDLE - 1) / BUNDLE;
-#if CAPACITY
+#if CAPACITY && !CPU
+#define SPACE local
     local cell held[CAPACITY];
 #else
+#define SPACE global
     global cell *held = (global cell *)spill + get_group_id(0) * (size_t)((n + 15) & ~15);
 #endif
     for (int task = get_group_id(0); task < items * bundles; task += get_num_groups(0)) {{
@@ -28,7 +30,8 @@ STAGE {{
         {body}
         SETTLE;
     }}
-}}"""
+}}
+#undef SPACE"""
 
 
 def fast_length(least: int) -> int:
@@ -43,7 +46,7 @@ class Lines(Kernel):
     """
 
     _place = "(task / bundles)"
-    _extra = ("global float *spill",)
+    _extra = ("global float *restrict spill",)
 
     def __init__(
         self,
@@ -64,29 +67,29 @@ class Lines(Kernel):
             "places": Constant(_order(length)),
         }
         capacity = 0 if length > _LOCAL else _LOCAL if length > _LOCAL // 2 else _LOCAL // 2
-        layout = {"CAPACITY": capacity, "SPACE": "local" if capacity else "global"}
         super().__init__(
             name,
             _FRAME.format(body=body),
             {**inputs, **tables},
             shape,
-            defines={**defines, **layout, "lines": "grid.x", "items": "grid.y"},
+            defines={**defines, "CAPACITY": capacity, "lines": "grid.x", "items": "grid.y"},
             scalars=scalars,
             halo=None,
         )
         self.functions = [source_beside(__file__, "lines")]
-        self._lines, self._spilt = lines, 0 if capacity else length + 15
+        self._lines, self._length = lines, length
 
     def bind(self, wiring: Wiring) -> Run:
         kernel, (_, *arguments) = self._prepare(wiring)
         queue, team = wiring.queue, wiring.team
         bundle = _CPU_BUNDLE if team == 1 else 1
         most = _SPILLING_TEAMS * queue.device.max_compute_units
-        size = max(most * self._spilt * bundle * 8, 4)
+        spills = team == 1 or self._length > _LOCAL
+        size = most * (self._length + 15) * bundle * 8 if spills else 4
         spill = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
 
         def run(first: int, count: int) -> cl.Event:
-            teams = most if self._spilt else count * -(-self._lines // bundle)
+            teams = most if spills else count * self._lines
             grid = np.array([self._lines, count], np.int32)
             return kernel(queue, (teams * team, 1, 1), (team, 1, 1), first, grid, *arguments, spill)
 
