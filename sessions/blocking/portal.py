@@ -122,8 +122,8 @@ class Portal:
         assert context
         try:
             if not stack.hand(task, context):
-                start = partial(self._nursery.start_soon, self._do_series, task, context)
-                self._token.run_sync_soon(context.run, start)
+                series = partial(self._do_series, task, context)
+                self._token.run_sync_soon(context.run, lambda: self._nursery.start_soon(series))
             self._wait(task)
         except KeyboardInterrupt:
             self._token.run_sync_soon(task.scope.cancel)
