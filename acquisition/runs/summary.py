@@ -58,12 +58,13 @@ class Summary(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         lines = [("Outcome", self.outcome)] if self.outcome else []
         if self.frames or self.lost or self.recorded or not self.outcome:
-            lines += self._counted()
+            lines += self.counted()
         lines += [("Measured" * (n == 0), str(one)) for n, one in enumerate(self.measurements)]
         lines += [("Problem", problem) for problem in self.problems]
         return "\n".join(f"{label:<13}{text}" for label, text in lines)
 
-    def _counted(self) -> list[tuple[str, str]]:
+    def counted(self) -> list[tuple[str, str]]:
+        """The totals of counting, each as a label and a text."""
         time = f"{self.valid_frames:,} of {self.frames:,} frames"
         if self.valid_time_s is not None:
             time = f"{_rounded(self.valid_time_s, 3)} s ({time})"
