@@ -180,7 +180,7 @@ def _plain(frames: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if frames.dtype == dtype and frames.flags.c_contiguous and frames.flags.aligned:
         return frames
     with np.errstate(over="ignore"):  # Kernels take infinite pixels as dead.
-        return np.require(frames, dtype, "CA")
+        return np.array(frames, dtype, order="C")
 
 
 def _runs(memory: NDArray[Any], slots: Sequence[int]) -> Iterator[NDArray[Any]]:
