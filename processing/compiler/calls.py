@@ -170,7 +170,8 @@ class Calls:
             raise Unsupported("this is a number: only an image, as it was passed, has neighbours")
         if known(index):
             nested = isinstance(index, tuple) and isinstance(things, tuple | list)
-            return (np.array(things, object) if nested else things)[index]
+            whole: Any = np.array(things, object) if nested else things
+            return whole[index]
         table = np.array(things, None if isinstance(things, np.ndarray) else object)
         indices: Any = index if isinstance(index, tuple) else (index,)
         if len(indices) != table.ndim:
