@@ -1,8 +1,6 @@
 """Runs the detector over a recording, with progress, and writes what it found."""
 
 import contextlib
-import re
-import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -20,24 +18,11 @@ from ...acquisition.runs import (
     write_landings,
     write_measurements,
 )
-from ...acquisition.sources import open_movie
 from ...devices import magnitude
 from ...processing.landings import FEWEST_FRAMES, Detector, DetectorSettings
 from ...processing.opencl import runtime
 from .exits import complain, say
-
-
-class Reading(NamedTuple):
-    """The options that say how to read a file, as they were typed."""
-
-    frames: str | None
-    dataset: str | None
-    position: int | None
-    channel: int | None
-    plane: int | None
-    shape: tuple[int, int] | None
-    dtype: str | None
-    frame_rate: str | None
+from .recordings import Reading, progress
 
 
 class Request(NamedTuple):
@@ -108,7 +93,9 @@ def find_landings(
             stretches = _of_run(run, path, reading, request)
         else:
             stretches = [stack.enter_context(_of_movie(path, reading, request))]
-        advance = stack.enter_context(_progress(sum(stretch.length for stretch in stretches)))
+        advance = stack.enter_context(
+            progress("Detecting", sum(stretch.length for stretch in stretches))
+        )
         write_landings(
             out, landings(stretches, advance), withdrawn=withdrawn, owners=recount.owners
         )
@@ -130,8 +117,7 @@ def _check_output(out: Path) -> None:
 
 
 def _of_run(run: Run, path: Path, reading: Reading, request: Request) -> list[_Stretch]:
-    if given := [name for name, value in reading._asdict().items() if value is not None]:
-        raise StrettoError(f"--{given[0].replace('_', '-')} is for files, and {path} is a run.")
+    reading.refuse_for_run(path)
     countings = run.countings
     stretches = [
         _Stretch(c.shape, c.dtype, request.over(c.settings), len(c.frames), c.batches(), c.id)
@@ -148,12 +134,9 @@ def _of_run(run: Run, path: Path, reading: Reading, request: Request) -> list[_S
 
 @contextlib.contextmanager
 def _of_movie(path: Path, reading: Reading, request: Request) -> Generator[_Stretch]:
-    options: dict[str, Any] = reading._asdict() | {"frames": _frame_range(reading.frames)}
-    rate = options.pop("frame_rate")
+    rate = reading.frame_rate
     interval = None if rate is None else 1 / _amount("--frame-rate", rate, "Hz")
-    with open_movie(path, **options) as movie:
-        for note in movie.notes:
-            complain(f"{movie.path}: {note}", "Note")
+    with reading.open(path) as movie:
         if len(movie) < FEWEST_FRAMES:
             raise StrettoError(
                 f"{path} is too short to analyse: it gives {len(movie)} "
@@ -171,14 +154,6 @@ def _retimed(batches: Iterable[Batch], interval: float) -> Iterator[Batch]:
         yield Batch(batch.memory, batch.slots, infos)
 
 
-def _frame_range(text: str | None) -> slice | None:
-    if text is None:
-        return None
-    if not (ends := re.fullmatch(r"\s*(-?\d{1,18})?\s*:\s*(-?\d{1,18})?\s*", text)):
-        raise StrettoError(f"--frames takes a range such as 100:200, :200 or 100:, not {text!r}.")
-    return slice(*(end and int(end) for end in ends.groups()))
-
-
 def _amount(option: str, text: str, unit: str) -> float:
     try:
         value = magnitude(text.strip(), unit)
@@ -187,17 +162,3 @@ def _amount(option: str, text: str, unit: str) -> float:
     if value <= 0:
         raise StrettoError(f"{option} must be above 0, not {text.strip()}.")
     return value
-
-
-@contextlib.contextmanager
-def _progress(total: int) -> Generator[Callable[[int], None]]:
-    """Gives a function to call with the number of frames done. Only a terminal shows a bar."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Detecting", total=total)
-        yield lambda done: bar.update(task, completed=done)

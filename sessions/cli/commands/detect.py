@@ -66,7 +66,8 @@ def detect(
     device
         Part of the name of an OpenCL device. By default, the best.
     """
-    from ..detection import Reading, Request, find_landings
+    from ..detection import Request, find_landings
+    from ..recordings import Reading
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
     request = Request(polarity, pixel_size, threshold, full_scale, black_level)
