@@ -133,7 +133,7 @@ class Measurement(msgspec.Struct, frozen=True):
         n = self.count + 1
         limit = n * (1 - 1 / (9 * n) + 1.645 / (3 * n**0.5)) ** 3  # Byar's, good to 1 %
         one = msgspec.structs.replace(self, count=1).rate
-        return one and one * limit
+        return one and one * (limit if self.count else 3)  # for none, as the summary prints it
 
     @property
     def rate_unit(self) -> str:

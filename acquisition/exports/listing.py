@@ -1,0 +1,96 @@
+"""The runs in a folder, at a glance."""
+
+import math
+import os
+from datetime import datetime
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from ...devices import StrettoError
+from ..runs import Run, is_run
+from ..runs.journal import Journal
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """One line about a run."""
+
+    path: str
+    name: str
+    outcome: str
+    """The run's, or "unreadable"."""
+    message: str = ""
+    started: str = ""
+    """In ISO 8601, with the rig's offset from UTC."""
+    duration_s: float | None = None
+    """Up to its latest record, with any time for which it stood."""
+    protocol: str = ""
+    landings: int | None = None
+    """Those confirmed; None if it never counted."""
+    measurements: int = 0
+    frames: int = 0
+    """Those recorded."""
+
+
+def list_runs(folder: str | os.PathLike[str] = "runs") -> list[Listing]:
+    """The runs in a folder, newest first. Other things are passed over, and no run is changed."""
+    try:
+        paths = [Path(folder)] if is_run(folder) else sorted(filter(is_run, Path(folder).iterdir()))
+    except OSError as error:
+        raise StrettoError(f"Cannot list the runs in {folder}: {error.strerror}.") from None
+    return sorted(map(_glance, paths), key=_began, reverse=True)
+
+
+def _began(listing: Listing) -> float:
+    return datetime.fromisoformat(listing.started).timestamp() if listing.started else -math.inf
+
+
+def _glance(path: Path) -> Listing:
+    try:
+        return listing_of(Run(path))
+    except (StrettoError, OSError, KeyError, TypeError, ValueError) as error:
+        message = str(error) if isinstance(error, StrettoError) else f"It is damaged: {error!r}"
+        return Listing(str(path.absolute()), path.name, "unreadable", message)
+
+
+def listing_of(run: Run) -> Listing:
+    metadata, countings, journal = run.metadata, run.countings, Journal(run.path)
+    landings, measurements = journal.rows(
+        "SELECT (SELECT count(*) FROM landings WHERE state = 'confirmed'), "
+        "(SELECT count(*) FROM measurements)"
+    )[0]
+    started = datetime.fromisoformat(metadata["started"])
+    first, last = extent(journal)
+    ended = metadata.get("ended")
+    return Listing(
+        str(run.path),
+        run.path.resolve().name,
+        run.outcome,
+        metadata.get("message", ""),
+        metadata["started"],
+        (datetime.fromisoformat(ended) - started).total_seconds() if ended else last - first,
+        PureWindowsPath(str(protocol_of(metadata).get("name", ""))).name,  # takes either slash
+        landings if countings else None,
+        measurements,
+        sum(counting.recorded for counting in countings),
+    )
+
+
+def protocol_of(metadata: dict[str, Any]) -> dict[str, Any]:
+    """A script may have described its protocol by a name alone, or not at all."""
+    protocol: Any = metadata.get("protocol") or {}
+    return protocol if type(protocol) is dict else {"name": protocol}  # pyright: ignore[reportUnknownVariableType]
+
+
+def extent(journal: Journal) -> tuple[float, float]:
+    """The times of the first and the last record, on the session's clock."""
+    ends = " UNION ALL ".join(
+        f"SELECT (SELECT time FROM {order} LIMIT 1) AS time"
+        for way in ("ASC", "DESC")
+        for order in (
+            f"events ORDER BY rowid {way}",
+            f"frames ORDER BY counting {way}, number {way}",
+        )
+    )
+    return journal.rows(f"SELECT ifnull(min(time), 0), ifnull(max(time), 0) FROM ({ends})")[0]

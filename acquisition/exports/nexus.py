@@ -1,0 +1,185 @@
+"""A whole run as one HDF5 file, in NeXus's base classes."""
+
+# h5py has no type information.
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..runs import Run
+from ..runs.journal import Journal
+from .listing import protocol_of
+from .movies import Movie
+from .tables import TABLES, description, series
+from .text import legible
+
+_ROWS_AT_ONCE = 16_384
+_UNITS = {"_s": "s", "_um": "um", "_um2": "um^2", "_ul_min": "uL/min", "_px": "pixel"}
+_UNITS_BY_NAME = {"x": "pixel", "y": "pixel", "sigma": "pixel"}
+_MEASUREMENT = {
+    **dict.fromkeys(("id", "count", "valid_frames"), "i8"),
+    **dict.fromkeys(("label", "kind", "ended", "rate_unit"), "O"),
+    **dict.fromkeys(("start_s", "valid_time_s", "valid_area_px", "valid_area_um2"), "f8"),
+    **dict.fromkeys(("flow_ul_min", "rate", "rate_error", "rate_upper_95"), "f8"),
+}
+_LANDING = {
+    **dict.fromkeys(("counting", "frame", "id"), "i8"),
+    **dict.fromkeys(("x", "y", "contrast", "score", "sigma", "time_s", "x_um", "y_um"), "f8"),
+}
+
+
+def write(run: Run, movies: Sequence[Movie], path: Path) -> None:
+    metadata, journal = run.metadata, Journal(run.path)
+    # Through a Python file, with which a full disk is a plain OSError and nothing is locked.
+    with path.open("w+b", buffering=0) as stream, h5py.File(stream, "w") as file:
+        file.attrs.update(NX_class="NXroot", default="entry", creator="Stretto")
+        entry = _group(file, "entry", "NXentry")
+        _field(entry, "title", run.path.resolve().name)
+        _field(entry, "program_name", "Stretto", version=version("stretto"))
+        _field(entry, "start_time", metadata["started"])
+        if ended := metadata.get("ended"):
+            _field(entry, "end_time", ended)
+        _note(entry, "run", "application/json", description(run))
+        if source := protocol_of(metadata).get("source"):
+            _note(entry, "protocol", "text/x-python", source)
+
+        _landings(entry, run, journal)
+        _measurements(entry, run)
+        for name, table in TABLES.items():
+            with journal.query(table.statement) as rows:
+                _table(entry, name, table.columns, rows)
+        logs = _group(entry, "readings", "NXcollection")
+        for one in series(journal):
+            log = _group(logs, one.name, "NXlog")
+            _field(log, "description", one.name)
+            _field(log, "time", one.times, units="s")
+            _field(log, "value", one.values, units=one.unit)
+
+        plots = [_movie(entry, movie) for movie in movies]
+        plots += [_scan(entry, f"scan_{n}", scan) for n, scan in enumerate(run.scans, 1)]
+        if plots:
+            entry.attrs["default"] = _name(plots[0])
+
+
+def _movie(entry: Any, movie: Movie) -> Any:
+    group, log = _group(entry, "data", "NXdata"), movie.log
+    _field(group, "title", movie.camera)
+    for name, field in {"counting": "counting", "frame": "number"}.items():
+        _field(group, name, log[field])
+    for name in ("time", "exposure"):
+        _field(group, name, log[name], units="s")
+    unit, sizes = ("um", movie.pixel_size) if movie.pixel_size else ("pixel", (1.0, 1.0))
+    for name, count, size in zip("xy", movie.shape[:0:-1], sizes, strict=True):
+        _field(group, name, np.arange(count) * size, units=unit)
+    along = "time" if np.isfinite(log["time"]).all() else "frame"
+    group.attrs.update(signal="data", axes=[along, "y", "x"], y_indices=1, x_indices=2)
+    group.attrs.update({f"{name}_indices": 0 for name in ("time", "exposure", "counting", "frame")})
+
+    data = group.create_dataset("data", movie.shape, movie.dtype)
+    data.attrs.update(units="counts", interpretation="image")
+    if movie.pixel_size:  # where Fiji looks
+        data.attrs["element_size_um"] = [1.0, *movie.pixel_size[::-1]]
+    for start, block in zip(itertools.count(0, movie.block), movie.blocks()):
+        data[start : start + len(block)] = block
+    return group
+
+
+def _scan(entry: Any, name: str, scan: Any) -> Any:
+    group = _group(entry, name, "NXdata")
+    _field(group, "title", scan.attrs["name"] or name, outcome=scan.attrs["outcome"])
+    names = {
+        key: _name(_field(group, key, one.values, long_name=key, units=one.attrs.get("units")))
+        for key, one in scan.variables.items()
+    }
+    signal, *others = sorted(scan.data_vars, key=lambda key: scan[key].dtype == object) or ["time"]
+    dims = scan[signal].dims
+    group.attrs.update(signal=names[signal], axes=[names.get(dim, ".") for dim in dims])
+    if others := [names[key] for key in others if scan[key].dims == dims]:
+        group.attrs["auxiliary_signals"] = others
+    for key, coordinate in scan.coords.items():
+        group.attrs[f"{names[key]}_indices"] = [dims.index(dim) for dim in coordinate.dims]
+    return group
+
+
+def _landings(entry: Any, run: Run, journal: Journal) -> None:
+    owners = run.owners
+    with journal.query(
+        f"SELECT {', '.join(_LANDING)} FROM landings WHERE state = 'confirmed' "
+        "ORDER BY counting, frame, y, x"
+    ) as rows:
+        placed = ((*row, (owners and owners.of(*row[:2])[0]) or 0) for row in rows)
+        _table(entry, "landings", _LANDING | {"measurement": "i8"}, placed)
+
+
+def _measurements(entry: Any, run: Run) -> None:
+    measurements = run.measurements
+    sheet = list(dict.fromkeys(heading for one in measurements for heading in one.row))
+    rows = (tuple(getattr(one, name) for name in _MEASUREMENT) for one in measurements)
+    group = _table(entry, "measurements", _MEASUREMENT, rows)
+    for heading in sheet:
+        cells = np.array([one.row.get(heading, "") for one in measurements], object)
+        _field(group, f"sheet_{heading}", cells, long_name=heading)
+
+
+def _table(entry: Any, name: str, columns: Mapping[str, str], rows: Iterable[Any]) -> Any:
+    group, rows, length = _group(entry, name, "NXcollection"), iter(rows), 0
+    while True:
+        part = np.fromiter(itertools.islice(rows, _ROWS_AT_ONCE), np.dtype([*columns.items()]))
+        for column in columns:
+            values = part[column]
+            if not length:
+                unit = next((u for end, u in _UNITS.items() if column.endswith(end)), None)
+                unit = unit or _UNITS_BY_NAME.get(column)
+                _field(group, column, values, grows=len(part) == _ROWS_AT_ONCE, units=unit)
+            else:
+                group[column].resize((length + len(part),))
+                group[column][length:] = _storable(values)
+        length += len(part)
+        if len(part) < _ROWS_AT_ONCE:
+            return group
+
+
+def _note(entry: Any, name: str, kind: str, text: str) -> None:
+    note = _group(entry, name, "NXnote")
+    _field(note, "type", kind)
+    _field(note, "data", text)
+
+
+def _group(parent: Any, name: str, kind: str) -> Any:
+    group = parent.create_group(_free(parent, name))
+    group.attrs["NX_class"] = kind
+    return group
+
+
+def _field(group: Any, name: str, value: Any, *, grows: bool = False, **attributes: Any) -> Any:
+    layout = {"maxshape": (None,), "chunks": (_ROWS_AT_ONCE,)} if grows else {}
+    field = group.create_dataset(_free(group, name), data=_storable(value), **layout)
+    field.attrs.update({key: legible(text) for key, text in attributes.items() if text})
+    return field
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str):
+        return legible(value)
+    if value.dtype.kind not in "OU":
+        return value
+    texts = ["" if item is None or item != item else legible(item) for item in value.flat]
+    return np.array(texts, h5py.string_dtype()).reshape(value.shape)
+
+
+def _free(group: Any, name: str) -> str:
+    """A name that NeXus allows, and that the group does not have yet."""
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)[:58] or "_"
+    names = itertools.chain([plain], (f"{plain}_{n}" for n in itertools.count(2)))
+    return next(name for name in names if name not in group)
+
+
+def _name(item: Any) -> str:
+    return item.name.rpartition("/")[2]

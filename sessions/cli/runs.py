@@ -1,0 +1,124 @@
+"""What `stretto runs` prints."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...acquisition.exports import export, list_runs
+from ...acquisition.exports.listing import listing_of, protocol_of
+from ...acquisition.exports.tables import description
+from ...acquisition.exports.text import clock, date, legible
+from ...acquisition.runs import Run, is_run, open_run
+from ...acquisition.runs.journal import Journal
+from ...devices import StrettoError
+from .exits import complain, say
+
+_HOME = Path("runs")
+_HEADINGS = "Run", "Started", "Took", "Outcome", "Protocol", "Landings", "Measurements", "Frames"
+_NUMERIC = {"Took", "Landings", "Measurements", "Frames"}
+
+
+def print_list(folder: Path, as_json: bool) -> None:
+    found = [] if folder == _HOME and not folder.exists() else list_runs(folder)
+    if as_json:
+        return say(json.dumps([*map(msgspec.structs.asdict, found)], indent=1))
+    if not found:
+        return say(f"There are no runs in {folder}.")
+    rows = [
+        (
+            *(_line(one.name), date(one.started), clock(one.duration_s), one.outcome),
+            _line(one.protocol),
+            "" if one.landings is None else f"{one.landings:,}",
+            *(f"{count:,}" if count else "" for count in (one.measurements, one.frames)),
+        )
+        for one in found
+    ]
+    widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    for row in (_HEADINGS, *rows):
+        cells = zip(row, widths, _HEADINGS, strict=True)
+        say("  ".join(f"{c:{'<>'[h in _NUMERIC]}{width}}" for c, width, h in cells).rstrip())
+    for one in found:
+        if one.outcome == "unreadable":
+            complain(_line(f"{one.name}: {one.message}"), "Warning")
+
+
+def print_run(path: Path | None, as_json: bool) -> None:
+    run = _find(path)
+    if as_json:
+        return say(description(run))
+    listing, metadata, journal = listing_of(run), run.metadata, Journal(run.path)
+    arguments: dict[str, Any] = protocol_of(metadata).get("arguments") or {}
+    kinds = dict(journal.rows("SELECT kind, count(*) FROM events GROUP BY kind"))
+    held = {"events": sum(kinds.values()), "steps finished": kinds.get("step end")}
+    held |= {f"{kind}s": kinds.get(kind) for kind in ("pause", "scan", "clip", "warning")}
+    countings = [
+        f"{one.id}: {one.camera}, {one.shape[1]}×{one.shape[0]} {one.dtype}"
+        + (", pixels of {:g}×{:g} µm".format(*s) if (s := one.settings.get("pixel_size")) else "")
+        + f", {one.recorded:,} frames recorded"
+        for one in run.countings
+    ]
+    _print(
+        Run=[str(run.path)],
+        Started=[f"{date(listing.started)}, for {clock(listing.duration_s)}"],
+        Protocol=[listing.protocol, *(f"{key} = {value!r}" for key, value in arguments.items())],
+        Resumed=[f"{date(r['at'])}, having {r['outcome']}" for r in metadata.get("resumed", [])],
+    )
+    outcome, *totals = legible(run.summary).splitlines()
+    say(outcome)
+    _print(Why=listing.message.splitlines())
+    for line in totals:
+        say(line)
+    _print(
+        Countings=countings,
+        Journal=[", ".join(f"{name}: {count:,}" for name, count in held.items() if count)],
+    )
+
+
+def export_run(path: Path | None, out: Path, **options: Any) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    run = _find(path)
+    running = run.outcome == "running"
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Exporting", total=None)
+        export(run, out, progress=lambda n, of: bar.update(task, completed=n, total=of), **options)
+    _wrote(run, out, running)
+
+
+def report_run(path: Path | None, out: Path | None) -> None:
+    from ...acquisition.report import write_report
+
+    run = _find(path)
+    running, out = run.outcome == "running", out or Path(f"{run.path.resolve().name}.html")
+    write_report(run, out)
+    _wrote(run, out, running)
+
+
+def _find(path: Path | None) -> Run:
+    if path is None:
+        if not (_HOME.exists() and (found := list_runs(_HOME))):
+            raise StrettoError(f"There are no runs in {_HOME.absolute()}. Name a run's folder.")
+        return open_run(found[0].path)
+    return open_run(_HOME / path if not is_run(path) and is_run(_HOME / path) else path)
+
+
+def _wrote(run: Run, out: Path, running: bool) -> None:
+    say(_line(f"Wrote {out}, from {run.path}."))
+    if running:
+        complain("The run was still going on, so this holds only what it had so far.", "Note")
+
+
+def _print(**entries: list[str]) -> None:
+    for label, lines in entries.items():
+        for number, line in enumerate(filter(None, lines)):
+            say(f"{label * (number == 0):<13}{_line(line)}")
+
+
+def _line(text: str) -> str:
+    return " ".join(legible(text).splitlines())
