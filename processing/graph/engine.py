@@ -48,7 +48,9 @@ class Engine:
         self._apart = not runtime.is_cpu  # Whether the device has memory of its own.
         self._pinned: Pinned | None = None
         self._staging = Staging(runtime) if self._apart else None
+        # Timing adds to each launch, and only tuning and profiles need it.
         timed = cl.command_queue_properties.PROFILING_ENABLE
+        timed *= any(isinstance(step, Fused | Outlet) for step in steps.values())
         queues = [
             cl.CommandQueue(runtime.context, properties=timed) for _ in range(2 + self._apart)
         ]
@@ -123,10 +125,12 @@ class Engine:
                 if earlier:
                     cl.wait_for_events(earlier)
                 self._work(uploaded)
+            if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
+                if copies and self._arrived - self._done >= self.period:
+                    cl.enqueue_barrier(self._queue, copies)  # Launches need not wait for them.
+                self._work(self._arrived)
         finally:
             self._transfers.finish()
-        if not self._apart or len(batch) < min(self.chunk, _BACKLOG):
-            self._work(self._arrived)
 
     def drain(self) -> None:
         """Works on all frames that make up whole periods, and waits for their results."""

@@ -1,5 +1,6 @@
 """Stages that are one OpenCL kernel, written with the macros of prelude.cl."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -105,10 +106,13 @@ class Kernel(Stage):
         else:
             across, down = -(-self._grid[0] * self._grid[1] // team) * team, 1
 
+        kernel.set_args(0, *arguments)
+
         def run(first: int, count: int) -> cl.Event:
             if self._clear:
                 out.clear(queue)
-            return kernel(queue, (across, down, count), (team, 1, 1), first, *arguments)
+            kernel.set_arg(0, first.to_bytes(8, sys.byteorder))
+            return cl.enqueue_nd_range_kernel(queue, kernel, (across, down, count), (team, 1, 1))
 
         run(0, 1)  # Some runtimes finish compiling at the first launch, when frames would wait.
         return run
