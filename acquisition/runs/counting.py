@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...devices import FrameInfo, StrettoError
 from ..batch import Batch
-from ..records import Tally
+from ..records import Interval, Landing, Tally
 from ..ring import Gap
 from .frames import Frames, read_pages
 from .journal import Journal
@@ -97,6 +97,32 @@ class Counting:
         )
         wanted = np.asarray(numbers, np.float64)
         return np.interp(wanted, known["number"], known["time"]) if len(known) else wanted * np.nan
+
+    def landings(self, first: int = 0) -> list[Landing]:
+        """In their latest states, from the id `first` on, so that a live run can be followed."""
+        columns = ", ".join(Landing.__struct_fields__)
+        rows = self._journal.rows(
+            f"SELECT {columns} FROM landings WHERE id >= ? AND counting = ? ORDER BY id",
+            *(first, self.id),
+        )
+        return [Landing(*row) for row in rows]
+
+    @property
+    def intervals(self) -> list[Interval]:
+        rows = self._journal.rows(
+            "SELECT first, last, cause FROM intervals WHERE counting = ? ORDER BY rowid", self.id
+        )
+        return [Interval(*row) for row in rows]
+
+    def at(self, number: int, *, recorded: bool = False) -> tuple[FrameInfo, int | None] | None:
+        """The last frame up to a number, if there is one, and its index in `frames`."""
+        rows = self._journal.rows(
+            "SELECT page, number, time, exposure, revision, disturbance FROM frames "
+            "WHERE counting = ? AND number <= ? AND ifnull(page, 1e18) < ? "
+            "ORDER BY number DESC LIMIT 1",
+            *(self.id, number, self.recorded if recorded else math.inf),
+        )
+        return (_info(*rows[0][1:]), rows[0][0]) if rows else None
 
     def batches(self, size: int | None = None, *, as_live: bool = True) -> Iterator[Batch]:
         """The recorded frames, with the infos that they had. Each batch overwrites the last.
