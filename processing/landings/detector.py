@@ -1,14 +1,14 @@
 """Frames in, landings out: the pipeline on the device, joined to the decisions on the host."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...acquisition import Batch, Findings, FrameInfo, StrettoError, Tally
-from ..graph import Engine, Source
+from ..graph import Engine, Source, Stage
 from ..opencl import Runtime
 from ..opencl import runtime as best_runtime
 from ..statistics import steadiness
@@ -36,7 +36,9 @@ class Detector:
         *,
         first_id: int = 0,
         runtime: Runtime | None = None,
+        engine: Callable[[list[Stage], Runtime], Any] = Engine,
     ) -> None:
+        """`engine` runs the stages. scale/landings.py gives its own, to run them elsewhere."""
         if min(shape) < SMALLEST_SIDE:
             raise StrettoError(
                 f"Frames of {shape[1]}×{shape[0]} are too small to find landings in: "
@@ -55,7 +57,7 @@ class Detector:
         self._motion, self._spoiled_by = 0.0, "start"
         self._ended = False
         sink = pipeline(Source(shape, dtype), settings, self._plan, self._on_peaks)
-        self._graph = Engine([sink], runtime or best_runtime())
+        self._graph: Engine = engine([sink], runtime or best_runtime())
 
     def pin(self, memory: NDArray[Any]) -> None:
         """Prepares for fast uploads from the memory, such as a ring's, in which frames will lie."""
