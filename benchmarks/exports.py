@@ -15,28 +15,28 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from stretto.acquisition import Findings, FrameInfo, Tally
+from stretto.acquisition import Findings, Tally
 from stretto.acquisition.exports import export
 from stretto.acquisition.report import write_report
 from stretto.acquisition.ring import Ring
-from stretto.acquisition.runs import RunWriter
+from stretto.acquisition.runs import RunWriter, open_run
+from stretto.acquisition.runs.tiff import StackWriter
 
 
 def record(path, frames, size):
+    """Straight to the files, as a live recorder would drop what the disk cannot take."""
     image = np.random.default_rng(0).integers(1000, 3000, (size, size), np.uint16)
-    with Ring(image.shape, "uint16", 128) as ring, RunWriter(path) as run:
-        counting = run.counting(ring, {"pixel_size": [0.4, 0.4]})
-        for start in range(0, frames, 16):
-            for number in range(start, start + 16):
-                slot, pixels = ring.lend()
-                pixels[:] = image
-                ring.publish(slot, FrameInfo(number, number / 100, 0.005, 0, ""))
-            taken = 0
-            while taken < 16:  # the detector's reader follows the recorder's
-                with counting.reader.take() as lease:
-                    taken += len(lease.infos)
-                    tally = Tally(number, 0, number, number / 100, size * size, size * size * 0.16)
-                    counting.add(Findings(tally), lease)
+    with Ring(image.shape, "uint16", 8) as ring, RunWriter(path) as run:
+        tally = Tally(frames, 0, frames, frames / 100, size * size, size * size * 0.16)
+        run.counting(ring, {"pixel_size": [0.4, 0.4]}, record=False).add(Findings(tally))
+    stack = open_run(path).countings[0].stack
+    with closing(StackWriter(stack)) as writer:
+        while left := frames - writer.pages:
+            writer.append([image] * min(left, writer.room))
+    stack.sync()
+    with closing(sqlite3.connect(path / "journal.sqlite")) as journal, journal:
+        rows = ((n, n / 100, n) for n in range(frames))
+        journal.executemany("INSERT INTO frames VALUES (1, ?, ?, 0.005, 0, '', 1, ?)", rows)
 
 
 def crowd(path, records, frames, size):
@@ -77,7 +77,7 @@ def main():
     for name, default in ("megabytes", 2000), ("size", 1024), ("records", 1_000_000):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    frames = options.megabytes * 10**6 // (2 * options.size**2) // 16 * 16
+    frames = options.megabytes * 10**6 // (2 * options.size**2)
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         record(run := folder / "run", frames, options.size)

@@ -77,6 +77,13 @@ def listing_of(run: Run) -> Listing:
     )
 
 
+def missing_frames(run: Run) -> str:
+    """Says so if the run's files lack frames that it recorded, as after a partial copy."""
+    (pages,) = Journal(run.path).rows("SELECT count(page) FROM frames")[0]
+    missing = pages - sum(counting.recorded for counting in run.countings)
+    return f"The run's folder lacks {missing:,} of its {pages:,} recorded frames." * (missing > 0)
+
+
 def protocol_of(metadata: dict[str, Any]) -> dict[str, Any]:
     """A script may have described its protocol by a name alone, or not at all."""
     protocol: Any = metadata.get("protocol") or {}

@@ -46,8 +46,8 @@ class Movie:
     def interval(self) -> float | None:
         """Seconds from frame to frame, if that tells each frame's time to within a frame."""
         times = self.log["time"]
-        even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
-        return float(step) if np.abs(times - even).max() < step else None
+        step = float(times[-1] - times[0]) / max(1, len(times) - 1)
+        return step if abs(times - times[0] - step * np.arange(len(times))).max() < step else None
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """`block` frames at a time, or fewer at the end. Each overwrites the last."""

@@ -2,10 +2,13 @@
 
 # h5py has no type information.
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
 
+import contextlib
 import itertools
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,8 +40,7 @@ _LANDING = {
 
 def write(run: Run, movies: Sequence[Movie], path: Path) -> None:
     metadata, journal = run.metadata, Journal(run.path)
-    # Through a Python file, with which a full disk is a plain OSError and nothing is locked.
-    with path.open("w+b", buffering=0) as stream, h5py.File(stream, "w") as file:
+    with _new_file(path) as file:
         file.attrs.update(NX_class="NXroot", default="entry", creator="Stretto")
         entry = _group(file, "entry", "NXentry")
         _field(entry, "title", run.path.resolve().name)
@@ -66,6 +68,26 @@ def write(run: Run, movies: Sequence[Movie], path: Path) -> None:
         plots += [_scan(entry, f"scan_{n}", scan) for n, scan in enumerate(run.scans, 1)]
         if plots:
             entry.attrs["default"] = _name(plots[0])
+
+
+@contextlib.contextmanager
+def _new_file(path: Path) -> Generator[Any]:
+    """A disk that fails gives an OSError, which a second failure in closing does not hide."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    # Without buffers, a write fails when it is made. One that fails later crashes HDF5.
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 1.0)
+    file = h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
+    try:
+        try:
+            yield file
+        except BaseException:
+            with contextlib.suppress(OSError, RuntimeError):
+                file.close()
+            raise
+        file.close()
+    except RuntimeError as error:
+        raise OSError(str(error)) from None
 
 
 def _movie(entry: Any, movie: Movie) -> Any:
@@ -161,7 +183,7 @@ def _group(parent: Any, name: str, kind: str) -> Any:
 def _field(group: Any, name: str, value: Any, *, grows: bool = False, **attributes: Any) -> Any:
     layout = {"maxshape": (None,), "chunks": (_ROWS_AT_ONCE,)} if grows else {}
     field = group.create_dataset(_free(group, name), data=_storable(value), **layout)
-    field.attrs.update({key: legible(text) for key, text in attributes.items() if text})
+    field.attrs.update({key: legible(text) for key, text in attributes.items() if text is not None})
     return field
 
 

@@ -27,6 +27,7 @@ def write(run: Run, movies: Sequence[Movie], file: Path) -> None:
     size = text.tell() + sum(movie.nbytes + _PAGE_BYTES * len(movie.log) for movie in movies)
     with TiffWriter(file, bigtiff=size >= 2**31, byteorder="<", ome=False) as tiff:
         for movie in movies:
+            pitch = movie.pixel_size
             tiff.write(
                 (frame.tobytes() for block in movie.blocks() for frame in block),
                 shape=movie.shape,
@@ -35,9 +36,8 @@ def write(run: Run, movies: Sequence[Movie], file: Path) -> None:
                 description=text.getvalue() if movie is movies[0] else None,
                 metadata=None,
                 software="Stretto",
-                resolution=movie.pixel_size
-                and (1e4 / movie.pixel_size[0], 1e4 / movie.pixel_size[1]),
-                resolutionunit="CENTIMETER" if movie.pixel_size else None,
+                resolution=(1e4 / pitch[0], 1e4 / pitch[1]) if pitch else None,
+                resolutionunit="CENTIMETER" if pitch else None,
             )
 
 

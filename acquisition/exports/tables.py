@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..runs import Run
 from ..runs.journal import Journal
+from .listing import missing_frames
 
 
 class Table(NamedTuple):
@@ -102,5 +103,6 @@ def description(run: Run) -> str:
     totals = {name: getattr(summary, name) for name in ("rate", "rate_error", "rate_unit")}
     totals |= msgspec.to_builtins(msgspec.structs.replace(summary, measurements=[]))
     del totals["measurements"]
+    totals["problems"] += filter(None, [missing_frames(run)])
     about = {"outcome": summary.outcome, "summary": totals, "countings": countings}
     return json.dumps(run.metadata | about, indent=1)

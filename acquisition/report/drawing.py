@@ -4,6 +4,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 import threading
 from collections.abc import Generator, Sequence
@@ -99,12 +100,12 @@ def thinned(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any
     """Few enough points to draw, which keep every spike. `x` is sorted."""
     if len(x) <= 2 * _COLUMNS:
         return x, y
-    edges = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], _COLUMNS)))[1:]
-    keep = {0}
-    for start, part in zip([0, *edges], np.split(y, edges), strict=True):
-        if len(part):
-            known = np.where(
-                np.isnan(part), np.nanmean(part) if np.isfinite(part).any() else 0, part
-            )
-            keep |= {start + known.argmin(), start + known.argmax(), start + len(part) - 1}
-    return x[sorted(keep)], y[sorted(keep)]
+    columns = ((x - x[0]) * (_COLUMNS / (x[-1] - x[0] or 1))).astype(int)
+    edges: list[int] = (np.flatnonzero(np.diff(columns)) + 1).tolist()
+    keep = [0]
+    for start, stop in itertools.pairwise([0, *edges, len(x)]):
+        keep.append(stop - 1)
+        if not np.isnan(part := y[start:stop]).all():
+            keep += start + int(np.nanargmin(part)), start + int(np.nanargmax(part))
+    kept = np.unique(np.array(keep, np.intp))
+    return x[kept], y[kept]

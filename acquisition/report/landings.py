@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from ..runs import Counting, Run
@@ -116,8 +116,9 @@ class Landings:
             table[np.isin(table["counting"], ids)] for table in (self._confirmed, self._withdrawn)
         )
         dense = len(confirmed) > _MOST_MARKS
-        height = np.clip(0.7 + 3.75 * rows * down / (columns * across), 3.0, 4.6)
-        axes = new_axes(4.7, height, right=0.9 if dense else 0.2)
+        right = 0.9 if dense else 0.2
+        height = np.clip(0.7 + (3.95 - right) * rows * down / (columns * across), 3.0, 4.0)
+        axes = new_axes(4.7, height, right=right)
         legend: list[tuple[str, str]] = []
         if dense:
             bins = [max(1, round(64 * side / max(rows, columns))) for side in (rows, columns)]
@@ -161,10 +162,8 @@ class Landings:
 
 def _count_axis(axes: Any) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-    if axes.get_ylim()[1] < 100_000:
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    else:
-        axes.ticklabel_format(axis="y", scilimits=(0, 0))
+    if axes.get_ylim()[1] > 10_000:
+        axes.yaxis.set_major_formatter(EngFormatter())
 
 
 def _merged(ranges: list[NDArray[Any]], least: float) -> list[tuple[float, float]]:

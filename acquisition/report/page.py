@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..exports.creating import creating
-from ..exports.listing import extent, listing_of, protocol_of
+from ..exports.listing import extent, listing_of, missing_frames, protocol_of
 from ..exports.tables import events, series
 from ..exports.text import clock, date, legible
 from ..runs import Run, open_run
@@ -55,6 +55,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "metadata": metadata,
         "protocol": protocol_of(metadata),
         "summary": summary,
+        "problems": [*filter(None, [missing_frames(run)]), *summary.problems],
         "totals": dict(summary.counted()) if run.countings else {},
         "highest_rate": max(rates, default=0) or 1,
         "countings": run.countings,
@@ -63,7 +64,9 @@ def _facts(run: Run) -> dict[str, Any]:
         "troubles": troubles(events(journal, *TROUBLE)),
         "stretches": stretches(events(journal, *COURSE)),
         "typed": [data.get("text", "") for *_, data in events(journal, "typed")],
-        "inputs": {data.get("path"): data.get("sha256") for *_, data in events(journal, "input")},
+        "inputs": {
+            data.get("path"): data.get("sha256", "") for *_, data in events(journal, "input")
+        },
         "clips": sum(1 for _ in events(journal, "clip")),
         "written": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %z}",
         "version": version("stretto"),

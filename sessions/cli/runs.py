@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...acquisition.exports import export, list_runs
-from ...acquisition.exports.listing import listing_of, protocol_of
+from ...acquisition.exports.listing import listing_of, missing_frames, protocol_of
 from ...acquisition.exports.tables import description
 from ...acquisition.exports.text import clock, date, legible
 from ...acquisition.runs import Run, is_run, open_run
@@ -72,6 +72,7 @@ def print_run(path: Path | None, as_json: bool) -> None:
     for line in totals:
         say(line)
     _print(
+        Problem=[missing_frames(run)],
         Countings=countings,
         Journal=[", ".join(f"{name}: {count:,}" for name, count in held.items() if count)],
     )
@@ -110,6 +111,8 @@ def _find(path: Path | None) -> Run:
 
 def _wrote(run: Run, out: Path, running: bool) -> None:
     say(_line(f"Wrote {out}, from {run.path}."))
+    if missing := missing_frames(run):
+        complain(missing, "Warning")
     if running:
         complain("The run was still going on, so this holds only what it had so far.", "Note")
 

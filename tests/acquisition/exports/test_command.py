@@ -56,6 +56,11 @@ def test_show_tells_the_whole_run_and_passes_on_no_escape(run, stretto):
     assert json.loads(stretto("show", run.path, "--json"))["summary"]["confirmed"] == 4
 
 
+def test_frames_that_were_deleted_are_not_passed_over_in_silence(run, stretto):
+    shutil.copytree(run.path, "part", ignore=shutil.ignore_patterns("001-*"))
+    assert "lacks 27 of its 47 recorded frames" in stretto("export", "part", "--out", "a.tif")
+
+
 def test_a_report_is_named_after_its_run(writer, stretto):
     stretto("report")
     assert "<h1>live</h1>" in Path("live.html").read_text(encoding="utf-8")

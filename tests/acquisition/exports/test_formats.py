@@ -142,6 +142,7 @@ def test_memory_does_not_grow_with_the_frames(writer, tmp_path):
     writer.count(range(50), 0, shape=(256, 256))
     writer.sync()
     for name in NAMES:
+        export(writer.path, tmp_path / f"first-{name}")  # so that imports are not traced
         tracemalloc.start()
         export(writer.path, tmp_path / name)
         peak = tracemalloc.get_traced_memory()[1]
@@ -202,3 +203,18 @@ def test_a_request_that_cannot_be_met_says_why(run, tmp_path, name, options, mes
     with pytest.raises(StrettoError, match=message):
         export(run, tmp_path / name, **options)
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_disk_that_fails_anywhere_in_an_hdf5_file_gives_one_error(run, tmp_path):
+    resource = pytest.importorskip("resource")
+    export(run, whole := tmp_path / "whole.nxs")
+    limits, size = resource.getrlimit(resource.RLIMIT_FSIZE), whole.stat().st_size
+
+    for most in np.linspace(40_000, size - 1, 3, dtype=int).tolist():
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (most, limits[1]))
+            with pytest.raises(StrettoError, match=r"Cannot write .* File too large"):
+                export(run, tmp_path / "a.nxs")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [*tmp_path.iterdir()] == [whole]
