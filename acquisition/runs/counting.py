@@ -124,11 +124,13 @@ class Counting:
         )
         return (_info(*rows[0][1:]), rows[0][0]) if rows else None
 
-    def batches(self, size: int | None = None, *, as_live: bool = True) -> Iterator[Batch]:
+    def batches(
+        self, size: int | None = None, start: int = 0, *, as_live: bool = True
+    ) -> Iterator[Batch]:
         """The recorded frames, with the infos that they had. Each batch overwrites the last.
 
         `as_live` leaves out the frames that the live detector missed, so that a new analysis
-        finds the same landings.
+        finds the same landings. The first `start` of those that remain are skipped.
         """
         if not (recorded := self.recorded):
             raise StrettoError(
@@ -151,12 +153,12 @@ class Counting:
         while rows := self._journal.rows(
             "SELECT page, number, time, exposure, revision, disturbance FROM frames "
             "WHERE counting = ? AND number > ? AND page < ? AND (analysed OR number > ?) "
-            "ORDER BY number LIMIT ?",
-            *(self.id, after, recorded, reached, size * math.ceil(_ROWS_AT_ONCE / size)),
+            "ORDER BY number LIMIT ? OFFSET ?",
+            *(self.id, after, recorded, reached, size * math.ceil(_ROWS_AT_ONCE / size), start),
         ):
-            after = rows[-1][1]
-            for start in range(0, len(rows), size):
-                chunk = rows[start : start + size]
+            after, start = rows[-1][1], 0
+            for first in range(0, len(rows), size):
+                chunk = rows[first : first + size]
                 read_pages(self.stack, [row[0] for row in chunk], memory)
                 infos = [_info(*row[1:]) for row in chunk]
                 yield Batch(memory, range(len(chunk)), infos)

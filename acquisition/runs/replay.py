@@ -33,8 +33,8 @@ class Replay:
         began, ended = counting.times([self.first, last])
         self.frame_interval = float(ended - began) / (last - self.first) if ended > began else None
 
-    def batches(self) -> Iterator[Batch]:
-        return self._counting.batches(as_live=False)
+    def batches(self, size: int | None = None, start: int = 0) -> Iterator[Batch]:
+        return self._counting.batches(size, start, as_live=False)
 
     def close(self) -> None:
         """A run keeps nothing open."""

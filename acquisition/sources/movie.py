@@ -84,8 +84,8 @@ class Movie:
         for batch in self.batches():
             yield from (batch.memory[slot].copy() for slot in batch.slots)
 
-    def batches(self, size: int | None = None) -> Generator[Batch]:
-        """Yields `size` frames at a time. A batch is valid until the next is asked for.
+    def batches(self, size: int | None = None, start: int = 0) -> Generator[Batch]:
+        """Yields `size` frames at a time from `start` on, each valid until the next is asked for.
 
         All batches share one page-aligned `memory`, and a batch's slots are consecutive.
         """
@@ -94,16 +94,17 @@ class Movie:
             size = min(max(_BATCH_BYTES // frame_bytes, 1), _MOST_FRAMES)
         if size < 1:
             raise ValueError(f"a batch needs at least one frame, not {size}")
-        size = min(size, len(self))
+        wanted = self._numbers[start:]
+        size = min(size, len(wanted) or 1)
         # Where a batch has fewer frames than there are threads, more batches keep them busy.
         depth = max(_DEPTH, 1 + min(self._threads, 16 * _BATCH_BYTES // frame_bytes) // size)
-        slots = min(depth * size, len(self))
+        slots = min(depth * size, len(wanted) or 1)
         memory = page_aligned((slots, *self.shape), self.dtype)
         share = math.ceil(size / self._threads)
         ahead: deque[tuple[Batch, list[Future[None]]]] = deque()
 
         def begin(index: int) -> None:
-            if numbers := self._numbers[index * size : (index + 1) * size]:
+            if numbers := wanted[index * size : (index + 1) * size]:
                 slot = index % depth * size
                 out = memory[slot : slot + len(numbers)]
                 reads = [
@@ -114,7 +115,7 @@ class Movie:
                 ahead.append((Batch(memory, range(slot, slot + len(numbers)), infos), reads))
 
         try:
-            for index in range(1 - depth, math.ceil(len(self) / size)):
+            for index in range(1 - depth, math.ceil(len(wanted) / size)):
                 self._check_open()
                 begin(index + depth - 1)
                 if index >= 0:

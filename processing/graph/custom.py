@@ -145,10 +145,9 @@ class _Raw(Stage):
         halo: int | None,
     ) -> None:
         super().__init__(name, inputs, shape, dtype, halo=halo)
-        self._stages = [*inputs, self]
         parameters = ", ".join(
             f"global {c_type(stage.dtype)} *at{n}, long4 ring{n}"
-            for n, stage in enumerate(self._stages)
+            for n, stage in enumerate([*inputs, self])
         )
         self._source = f"""#line 1 "{name}"
 {source}
@@ -159,7 +158,7 @@ kernel void each_frame(long first, {parameters}) {{ {name}({", ".join(passed)});
     def bind(self, wiring: Wiring) -> Run:
         kernel = cl.Kernel(compiled(wiring.runtime, self._source, self.name), "each_frame")
         arguments: list[Any] = []
-        for stage in self._stages:
+        for stage in (*(tap.stage for tap in self.inputs), self):
             stream = wiring.streams[stage]
             ring = [self.period // stage.period, stream.capacity, np.prod(stage.shape), 0]
             arguments += stream.buffer, np.array(ring, np.int64)

@@ -13,7 +13,7 @@ from ...acquisition import Batch, StrettoError
 from ..opencl import Pinned, Runtime, Staging
 from .fused import Fused
 from .outlet import Outlet
-from .pool import allocate, histories
+from .pool import allocate
 from .profile import Profile
 from .program import Program
 from .stage import Constant, Stage, Wiring
@@ -56,7 +56,10 @@ class Engine:
         ]
         self._queue, self._transfers = queues[:2]
         self._streams = allocate(runtime, steps, self.chunk)
-        self._remembering = [stage for stage, items in histories(steps).items() if items]
+        self.bytes = sum(buffer.size for buffer in {s.buffer for s in self._streams.values()})
+        # Fused kernels read nothing from before the first frame, so it need not be cleared.
+        unfused = [step for step in steps.values() if not isinstance(step, Fused)]
+        self._remembering = {tap.stage for step in unfused for tap in step.inputs if tap.history}
         for stage, stream in self._streams.items():
             if isinstance(stage, Constant):
                 self.write(stage, stage.values)

@@ -1,6 +1,7 @@
 """Turns whatever a graph is run on into batches."""
 
 import contextlib
+import math
 import os
 from collections.abc import Generator, Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ Frames = NDArray[Any] | str | os.PathLike[str] | Iterable[Batch] | Iterable[NDAr
 """A ring's reader is an iterable of batches. A `Movie` is taken too."""
 
 _BATCH_BYTES, _MOST_FRAMES = 64 << 20, 4096
+_SHARE_BYTES, _SHARE_FRAMES, _MOST_SHARE_BYTES = 32 << 20, 4, 256 << 20
 
 
 def as_stack(array: ArrayLike) -> tuple[NDArray[Any], bool]:
@@ -32,11 +34,19 @@ def as_stack(array: ArrayLike) -> tuple[NDArray[Any], bool]:
     return given[None] if single else given, single
 
 
-def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
+def batch_size(shape: tuple[int, ...], dtype: np.dtype[Any], devices: int) -> int | None:
+    """Several devices need enough frames at a time to share them evenly. None: the usual."""
+    frame = math.prod(shape) * dtype.itemsize
+    size = max(_SHARE_BYTES // frame, min(_SHARE_FRAMES, _MOST_SHARE_BYTES // frame), 1)
+    return min(size * devices, _MOST_FRAMES) if devices > 1 else None
+
+
+def batches(source: Frames, devices: int = 1) -> Generator[tuple[Batch, bool]]:
     """Each batch, and whether its memory is filled again and again, and so is worth pinning."""
     if isinstance(source, np.ndarray):
         stack, _ = as_stack(cast(NDArray[Any], source))
         size = min(max(_BATCH_BYTES // max(stack[:1].nbytes, 1), 1), _MOST_FRAMES)
+        size = max(size, batch_size(stack.shape[1:], stack.dtype, devices) or 1)
         for start in range(0, len(stack), size):
             slots = range(len(stack))[start : start + size]
             yield Batch(stack, slots, [FrameInfo(n) for n in slots]), False
@@ -46,7 +56,7 @@ def batches(source: Frames) -> Generator[tuple[Batch, bool]]:
 
         path = Path(source)
         with contextlib.closing(Replay(path, None) if is_run(path) else open_movie(path)) as movie:
-            yield from batches(movie.batches())
+            yield from batches(movie.batches(batch_size(movie.shape, movie.dtype, devices)))
     elif not hasattr(source, "__iter__"):
         raise StrettoError(
             f"A graph runs on an array, a file or a ring's reader, not {source!r:.60}."

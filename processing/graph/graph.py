@@ -11,19 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ...acquisition import Batch, StrettoError
-from ..opencl import Runtime, runtime
+from ..opencl import Device, runtime, runtimes
 from . import saving, text
+from .compiled import Compiled
 from .feeds import Frames, as_stack, batches
 from .maps import Map
 from .nodes import Node, Parameter, frames, in_order, lower
 from .outlet import Outlet
+from .pool import TooLarge
 from .profile import Profile
 from .program import Program
 from .running import Result, RunningGraph
 from .stage import Constant, Source, Stage
-
-Device = str | Runtime | None
-"""Part of a device's name. By default, the best."""
 
 
 class Graph:
@@ -85,9 +84,9 @@ class Graph:
 
     def source(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device = None) -> str:
         """The OpenCL program that such frames would run through."""
-        outputs = self._outputs(self.stages(shape, dtype))
+        outputs, _ = self.ends(self.stages(shape, dtype))
         sinks = [Outlet(name, stage) for name, stage in outputs.items()]
-        return Program(sinks, _runtime(device)).source
+        return Program(sinks, runtime(device)).source
 
     def start(
         self,
@@ -98,15 +97,18 @@ class Graph:
         fused: bool = True,
         profile: bool = False,
     ) -> RunningGraph:
-        """Compiles the graph for such frames."""
-        stages = self.stages(shape, dtype)
-        outputs = self._outputs(stages)
-        parameters = {
-            node.name: stage
-            for node, stage in stages.items()
-            if isinstance(node, Parameter) and isinstance(stage, Constant)
-        }
-        return RunningGraph(outputs, parameters, _runtime(device), fused=fused, profile=profile)
+        """Compiles the graph for such frames. Profiles are of whole frames on the first device."""
+        chosen = runtimes(device)
+        if len(chosen) == 1 or profile or not fused:
+            ends = self.ends(self.stages(shape, dtype))
+            try:
+                return Compiled(*ends, chosen[0], fused=fused, profile=profile)
+            except TooLarge:
+                if profile:
+                    raise
+        from ..scale.starting import start
+
+        return start(self, shape, dtype, chosen)
 
     def run(
         self, source: Frames, /, device: Device = None, **parameters: ArrayLike
@@ -131,8 +133,8 @@ class Graph:
     ) -> dict[str, Any]:
         """Each output for one frame, or stacked for a stack of frames."""
         stack, single = as_stack(array)
-        chosen = _runtime(device)
-        key = stack.shape[1:], stack.dtype, chosen
+        chosen = runtimes(device)
+        key = stack.shape[1:], stack.dtype, *chosen
         with self._lock:  # The last compiled form is kept, so that calls in a loop cost little.
             running = self._idle.pop(key, None) or self.start(stack.shape[1:], stack.dtype, chosen)
             running.set(**(self.parameters | parameters))
@@ -147,12 +149,18 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph of {', '.join(self.outputs)}>"
 
-    def _outputs(self, stages: dict[Node, Stage]) -> dict[str, Stage]:
-        """A constant has a single item, so as an output it is copied for each frame."""
+    def ends(self, stages: dict[Node, Stage]) -> tuple[dict[str, Stage], dict[str, Constant]]:
+        """The outputs and the parameters among the stages, by name."""
         found = {name: stages[node] for name, node in self.outputs.items()}
-        return {
+        # A constant has a single item, so as an output it is copied for each frame.
+        outputs = {
             name: Map(s.name, "return a;", {"a": s}, s.dtype) if isinstance(s, Constant) else s
             for name, s in found.items()
+        }
+        return outputs, {
+            node.name: stage
+            for node, stage in stages.items()
+            if isinstance(node, Parameter) and isinstance(stage, Constant)
         }
 
     def _fed(
@@ -160,7 +168,8 @@ class Graph:
     ) -> Generator[tuple[RunningGraph, Iterable[Result]]]:
         with contextlib.ExitStack() as stack:
             running = None
-            for batch, lasting in stack.enter_context(contextlib.closing(batches(source))):
+            fed = batches(source, len(runtimes(device)))
+            for batch, lasting in stack.enter_context(contextlib.closing(fed)):
                 if running is None:
                     shape, dtype = batch.memory.shape[1:], batch.memory.dtype
                     running = stack.enter_context(self.start(shape, dtype, device, **options))
@@ -170,10 +179,6 @@ class Graph:
                 yield running, running.feed(batch)
             if running:
                 yield running, running.finish()
-
-
-def _runtime(device: Device) -> Runtime:
-    return device if isinstance(device, Runtime) else runtime(device)
 
 
 def _only(name: str, stack: NDArray[Any]) -> Any:

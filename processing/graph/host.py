@@ -28,7 +28,7 @@ class Host(Stage):
         period: int | None = None,
     ) -> None:
         super().__init__(name, inputs, shape, dtype, period=period, halo=None)
-        self._function = function
+        self.function = function
         if any(isinstance(stage, Constant) for stage in inputs):
             raise StrettoError(f"Stage {name!r} cannot take a parameter or a fixed array here.")
 
@@ -37,7 +37,7 @@ class Host(Stage):
         copies: list[cl.Event] = []
 
         def run(first: int, count: int) -> None:
-            result = self._function(
+            result = self.function(
                 *(stream.read(wiring.queue, first * n, count * n) for stream, n in inputs)
             )
             if self.shape:

@@ -129,6 +129,10 @@ def library() -> Mapping[str, Callable[..., Any]]:
     return _LIBRARY
 
 
+def from_library(node: Node) -> bool:
+    return bool(node.build) and getattr(library().get(node.name), "__wrapped__", None) is node.build
+
+
 def in_order(outputs: Iterable[Node]) -> list[Node]:
     """All that the outputs depend on, each node after its inputs."""
     inputs: dict[Node, list[Node]] = {}

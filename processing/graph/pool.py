@@ -14,6 +14,13 @@ _SLACK = 256  # Bytes past the end, so that a vector that starts in the last row
 _MOST_PIXELS = 2**31 - 1  # Kernels count an item's pixels in 32 bits.
 
 
+class TooLarge(StrettoError):
+    def __init__(self, message: str, excess: float = 2) -> None:
+        super().__init__(message)
+        self.excess = excess
+        """By what factor."""
+
+
 def histories(steps: Mapping[Stage, Stage]) -> dict[Stage, int]:
     """How many earlier items of each stage are read."""
     history = dict.fromkeys(steps, 0)
@@ -66,16 +73,19 @@ def allocate(runtime: Runtime, steps: Mapping[Stage, Stage], chunk: int) -> dict
         ]
 
     device, largest = runtime.device, max(steps, key=lambda stage: math.prod(stage.shape))
-    if max(sizes) > device.max_mem_alloc_size or sum(sizes) > device.global_mem_size:
+    piece = min(device.max_mem_alloc_size, runtime.memory)
+    if (excess := max(max(sizes) / piece, sum(sizes) / runtime.memory)) > 1:
         frame = "×".join(map(str, next(iter(steps)).shape[1::-1]))
-        raise StrettoError(
-            f"Frames of {frame} need {sum(sizes) / 2**30:.1f} GiB on {device.name}, "
-            f"{max(sizes) / 2**30:.1f} of them in one piece. It offers "
-            f"{device.global_mem_size / 2**30:.1f} and {device.max_mem_alloc_size / 2**30:.1f}. "
-            "Crop or bin the frames, or use a larger device."
+        raise TooLarge(
+            f"Images of {frame} need {sum(sizes) / 2**20:,.1f} MiB on {device.name}, "
+            f"{max(sizes) / 2**20:,.1f} of them in one piece. It offers "
+            f"{runtime.memory / 2**20:,.1f} and {piece / 2**20:,.1f}. "
+            "Crop or bin the frames, or use a larger device.",
+            excess,
         )
-    if math.prod(largest.shape) > _MOST_PIXELS:
-        raise StrettoError(f"Stage {largest.name!r} gives {largest}: over {_MOST_PIXELS} pixels.")
+    if (excess := math.prod(largest.shape) / _MOST_PIXELS) > 1:
+        message = f"Stage {largest.name!r} gives {largest}: over {_MOST_PIXELS} pixels."
+        raise TooLarge(message, excess)
     buffers = [runtime.buffer(size) for size in sizes]
     return {
         stage: Stream(buffers[number], stage.shape, stage.dtype, capacity, borrows)

@@ -1,6 +1,7 @@
 """From sinks to the steps that are run, and to the one OpenCL program that holds their kernels."""
 
 import graphlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -29,6 +30,15 @@ def in_order(sinks: Sequence[Stage]) -> list[Stage]:
     if len(roots) != 1 or not isinstance(roots[0], Source):
         raise StrettoError(f"A graph starts from one Source, not from {[s.name for s in roots]}.")
     return list(dict.fromkeys([*roots, *graphlib.TopologicalSorter(inputs).static_order()]))
+
+
+def timing(order: Sequence[Stage]) -> tuple[int, int]:
+    """How many earlier frames a result can depend on, and after how many all stages are in step."""
+    back: dict[Stage, int] = {}
+    for stage in order:
+        reads = (back[s] + n * s.period + stage.period - s.period for s, n in stage.inputs)
+        back[stage] = max(reads, default=0)
+    return max(back.values()), math.lcm(*(stage.period for stage in order))
 
 
 class Program:

@@ -1,7 +1,5 @@
-"""A graph that is compiled for one device, shape and pixel type, and takes frames."""
+"""A graph that is ready for frames of one shape and pixel type, wherever it runs."""
 
-import math
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -9,17 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...acquisition import Batch, FrameInfo, StrettoError
-from ..opencl import ResultMemory, Runtime
-from .engine import Engine, frames_in
 from .nodes import parameter_values
-from .outlet import Outlet
 from .profile import Profile
-from .program import Program, in_order
+from .program import in_order, timing
 from .stage import Constant, Stage
-from .tuning import Choice
 
-# Bytes of frames in a chunk. A GPU overlaps one chunk's work with its neighbours' transfers.
-_CPU_CHUNKS, _GPU_CHUNKS = (8 << 20, 2 << 20, 16 << 20), (8 << 20, 2 << 20, 32 << 20)
+Stacks = dict[str, NDArray[Any]]
+"""Each output for several frames, in one array."""
 
 
 class Result(dict[str, Any]):
@@ -36,33 +30,19 @@ class RunningGraph:
         self,
         outputs: Mapping[str, Stage],
         parameters: Mapping[str, Constant],
-        runtime: Runtime,
-        *,
-        fused: bool = True,
-        profile: bool = False,
+        device: str,
     ) -> None:
         self.outputs = {name: (_shape(stage), stage.dtype) for name, stage in outputs.items()}
         """Each output's shape and type. A reading has the shape ()."""
-        self.device = runtime.name
+        self.device = device
+        self.profile: Profile | None = None
         self._stages, self._parameters = outputs, parameters
-        self._outlets = {stage: Outlet(name, stage) for name, stage in outputs.items()}
-        sinks = list(self._outlets.values())
-        order = in_order(sinks)
-        self._source, period = order[0], math.lcm(*(stage.period for stage in order))
-        back: dict[Stage, int] = {}
-        for stage in order:
-            reads = (back[s] + n * s.period + stage.period - s.period for s, n in stage.inputs)
-            back[stage] = max(reads, default=0)
-        self.history = max(back.values())
+        order = in_order(list(outputs.values()))
+        self._source, (history, self.period) = order[0], timing(order)
+        self.history = history
         """How many earlier frames a result can depend on."""
-        chunks = [frames_in(n, order[0]) for n in (_CPU_CHUNKS if runtime.is_cpu else _GPU_CHUNKS)]
-        chunks = list(dict.fromkeys(max(chunk // period, 1) * period for chunk in chunks))
-        program = Program(sinks, runtime, fused=fused)
-        self._engine = Engine(program, runtime, max(chunks))
-        self._chunks = Choice(chunks, "chunks", runtime.name, program.source, str(order[0]))
-        self._least = min(chunks)
-        self.profile = self._engine.profile = Profile(runtime.name) if profile else None
-        self._memory = ResultMemory(runtime)
+        self.lead_in = history + -history % self.period
+        """That many, in whole periods."""
         self._changes: dict[Constant, NDArray[Any]] = {}
         self._infos: list[FrameInfo] = []  # Of the frames whose period is not whole yet.
         self._fed = self._done = 0
@@ -75,7 +55,10 @@ class RunningGraph:
 
     def pin(self, memory: NDArray[Any]) -> None:
         """Prepares for fast uploads from the memory, such as a ring's, in which frames will lie."""
-        self._engine.pin(memory)
+
+    def write(self, constant: Constant, values: NDArray[Any]) -> None:
+        """Changes a constant at once, between batches."""
+        raise NotImplementedError
 
     def set(self, **values: ArrayLike) -> None:
         """Changes parameters, all or none, from the next batch on. Any thread may call it."""
@@ -103,9 +86,8 @@ class RunningGraph:
         first = self._done
         return self._results(first, self.last_stacks())
 
-    def stacks(self, batch: Batch) -> dict[str, NDArray[Any]]:
+    def stacks(self, batch: Batch) -> Stacks:
         """Like `feed`, but gives each output for all the frames in one array."""
-        engine, began = self._engine, time.perf_counter()
         if self._stopped:
             raise StrettoError(f"This graph {self._stopped}. Start it again for more frames.")
         given, built = batch.memory.dtype, self._source.dtype
@@ -115,38 +97,25 @@ class RunningGraph:
             )
         while self._changes:
             for constant in list(self._changes):
-                engine.write(constant, self._changes.pop(constant))
-        until = (self._fed + len(batch)) // engine.period * engine.period
-        stacks = self._expect(until)
-        engine.chunk = chunk = self._chunks.pick(len(batch))
+                self.write(constant, self._changes.pop(constant))
         self._stopped = "has failed"
-        engine.feed(batch)
-        engine.drain()
-        self._stopped, self._fed, self._done = "", self._fed + len(batch), until
-        seconds = time.perf_counter() - began
-        if len(batch) > self._least:
-            self._chunks.report(len(batch), chunk, seconds)
-        if self.profile:
-            self.profile.settle(len(batch), seconds)
+        stacks = self._work(batch)
+        self._stopped, self._fed = "", self._fed + len(batch)
+        self._done = self._fed - self._fed % self.period
         return stacks
 
-    def last_stacks(self) -> dict[str, NDArray[Any]]:
+    def last_stacks(self) -> Stacks:
         """Like `finish`, in the form of `stacks`."""
-        missing = -self._fed % self._engine.period
-        stacks = self._expect(self._fed + missing)
-        if missing:
-            self._engine.pad(missing)
+        stacks = self._pad(-self._fed % self.period)
         left, self._done, self._stopped = self._fed - self._done, self._fed, "has finished"
         return {name: stacks[name][: left // stage.period] for name, stage in self._stages.items()}
 
     def rewind(self) -> None:
         """Forgets all frames so far, to take another recording."""
-        self._engine.rewind()
         self._infos, self._fed, self._done, self._stopped = [], 0, 0, ""
 
     def close(self) -> None:
         self._stopped = "is closed"
-        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -154,13 +123,13 @@ class RunningGraph:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _expect(self, until: int) -> dict[str, NDArray[Any]]:
-        items: dict[Stage, NDArray[Any]] = {}
-        for stage, outlet in self._outlets.items():
-            count = (until - self._done) // stage.period
-            items[stage] = self._memory.take((count, *_shape(stage)), stage.dtype)
-            outlet.expect(self._done // stage.period, items[stage])
-        return {name: items[stage] for name, stage in self._stages.items()}
+    def _work(self, batch: Batch) -> Stacks:
+        """The results of all the periods that these frames complete."""
+        raise NotImplementedError
+
+    def _pad(self, frames: int) -> Stacks:
+        """Likewise, for frames of no particular content."""
+        raise NotImplementedError
 
     def _results(self, first: int, stacks: Mapping[str, NDArray[Any]]) -> list[Result]:
         results = [Result() for _ in range(self._done - first)]

@@ -43,7 +43,7 @@ class Sparse(Kernel):
         super().__init__(
             name, source, inputs, (), defines=defines, scalars=scalars, team=True, halo=None
         )
-        self._listing, self._records, self._function = listing, records, function
+        self._listing, self._records, self.function = listing, records, function
 
     def bind(self, wiring: Wiring) -> Run:
         kernel, arguments = self._prepare(wiring)
@@ -72,7 +72,7 @@ class Sparse(Kernel):
                 np.int32,
             ).reshape(-1, 2)
             records = launch(first, jobs) if len(jobs) else np.empty((0, *self._records), "f4")
-            self._function(headers, jobs[:, 0], records)
+            self.function(headers, jobs[:, 0], records)
 
         launch(0, np.array([[0, 1]], np.int32))  # For the same reason as in Kernel.
         return run

@@ -53,6 +53,8 @@ class Stage(Operators):
 
     functions: Sequence[str] = ()
     """C definitions that its code needs. A program holds each text once."""
+    additive = False
+    """Whether its item for an image is the sum of those for any strips that make up the image."""
 
     def __init__(
         self,

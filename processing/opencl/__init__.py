@@ -3,7 +3,16 @@
 from .choice import devices
 from .pinning import Pinned
 from .results import ResultMemory
-from .runtime import Runtime, runtime
+from .runtime import Device, Runtime, runtime, runtimes
 from .staging import Staging
 
-__all__ = ["Pinned", "ResultMemory", "Runtime", "Staging", "devices", "runtime"]
+__all__ = [
+    "Device",
+    "Pinned",
+    "ResultMemory",
+    "Runtime",
+    "Staging",
+    "devices",
+    "runtime",
+    "runtimes",
+]

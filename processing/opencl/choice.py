@@ -5,6 +5,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
@@ -31,8 +32,8 @@ def devices() -> list[str]:
     return [describe(device) for device in _listed().values()]
 
 
-def choose(wanted: str = "") -> cl.Device:
-    """The best working device whose description holds `wanted`."""
+def choose(wanted: str = "") -> Iterator[cl.Device]:
+    """The working devices whose description holds `wanted`, the best first. A CPU comes once."""
     listed = _listed()
     # Oclgrind is a debugger, a thousand times slower, so it must be asked for by name.
     offered = [
@@ -44,18 +45,34 @@ def choose(wanted: str = "") -> cl.Device:
     if wanted and listed and not offered:
         names = "; ".join(map(describe, listed.values()))
         raise StrettoError(f"No OpenCL device matches {wanted!r}. This machine has: {names}.")
-    failures = ""
+    failures, found = "", False
     for place, device in sorted(offered, key=lambda entry: _rank(entry[1])):
         failure = _trial(place, device)
-        if not failure:
-            return device
-        failures += f"{describe(device)} failed a trial: {failure}. "
+        if failure:
+            failures += f"{describe(device)} failed a trial: {failure}. "
+            continue
+        found = True
+        yield device
+        if not device.type & cl.device_type.GPU:  # The others are more runtimes for the same cores.
+            return
+    if found:
+        return
     cache = platformdirs.user_cache_path()
     if not os.access(next(filter(Path.exists, (cache, *cache.parents))), os.W_OK):
         raise StrettoError(
             f"OpenCL needs to write in {cache}. Set XDG_CACHE_HOME to another folder."
         )
     raise StrettoError(f"No working OpenCL runtime was found. {failures}{_REMEDY}")
+
+
+def divide(device: cl.Device, parts: int) -> list[cl.Device]:
+    """Sub-devices with equal shares of its cores."""
+    if not 0 < parts <= (most := max(device.partition_max_sub_devices, 1)):
+        raise StrettoError(f"{describe(device)} can be divided into 1 to {most}, not {parts}.")
+    if parts == 1:
+        return [device]
+    equally = [cl.device_partition_property.EQUALLY, device.max_compute_units // parts]
+    return device.create_sub_devices(equally)[:parts]
 
 
 def _listed() -> dict[tuple[int, int], cl.Device]:

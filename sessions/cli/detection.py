@@ -1,17 +1,16 @@
-"""Runs the detector over a recording, with progress, and writes what it found."""
+"""Runs the detector over recordings, with progress, and writes what it found."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 
-from ...acquisition import Batch, Interval, Landing, StrettoError, Tally
+from ...acquisition import Batch, Findings, Interval, Landing, StrettoError, Tally
 from ...acquisition.runs import (
     Recount,
-    Run,
     is_run,
     open_run,
     summarise,
@@ -20,9 +19,10 @@ from ...acquisition.runs import (
 )
 from ...devices import magnitude
 from ...processing.landings import FEWEST_FRAMES, Detector, DetectorSettings
-from ...processing.opencl import runtime
+from ...processing.opencl import runtime, runtimes
+from ...processing.scale import Read, Recording, workers
 from .exits import complain, say
-from .recordings import Reading, progress
+from .recordings import Reading, for_each, places, progress
 
 
 class Request(NamedTuple):
@@ -45,67 +45,103 @@ class Request(NamedTuple):
 
 
 class _Stretch(NamedTuple):
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    recording: Recording
     settings: DetectorSettings
-    length: int
-    batches: Iterable[Batch]
     counting: int = 0
 
 
+Follow = Callable[[int], Iterator[Findings]]
+"""Gives a stretch's findings, with ids from some number on."""
+
+
 def find_landings(
-    path: Path,
+    paths: Sequence[Path],
     reading: Reading,
     request: Request,
     out: Path,
     *,
     withdrawn: bool,
     device: str | None,
+    cluster: str | None = None,
 ) -> None:
-    _check_output(out)
+    targets = places(paths, out, ".csv")
+    for target in targets:
+        _check_output(target)
+    inputs = [
+        _of_run(path, reading, request) if is_run(path) else [_of_movie(path, reading, request)]
+        for path in paths
+    ]
+    stretches = [(stretch.recording, stretch.settings) for own in inputs for stretch in own]
+    with contextlib.ExitStack() as stack:
+        if cluster is None and len(runtimes(device)) == 1:
+            where = runtime(device).name
+            follows: Iterator[Follow] = (partial(_follow, *each, device) for each in stretches)
+        else:
+            from ...processing.scale.landings import findings_in_pieces
+
+            crew = stack.enter_context(workers(cluster, device))
+            where, follows = crew.name, findings_in_pieces(crew, stretches)
+
+        def tasks() -> Iterator[Callable[[], None]]:
+            for path, own, target in zip(paths, inputs, targets, strict=True):
+                pairs = zip(own, follows, strict=False)
+                total = sum(stretch.recording.length for stretch in own)
+                yield partial(_write, path, pairs, total, target, where, withdrawn=withdrawn)
+                for _ in pairs:  # Those that a failure has left.
+                    pass
+
+        for_each(paths, out, tasks())
+
+
+def _follow(
+    recording: Recording, settings: DetectorSettings, device: str | None, first_id: int
+) -> Iterator[Findings]:
+    (rows, columns), dtype, chosen = recording.shape, recording.dtype, runtime(device)
+    with (
+        recording.open() as read,
+        Detector((rows, columns), dtype, settings, first_id=first_id, runtime=chosen) as detector,
+    ):
+        yield from detector.follow(read(None, 0))
+
+
+def _write(
+    path: Path,
+    stretches: Iterable[tuple[_Stretch, Follow]],
+    total: int,
+    out: Path,
+    where: str,
+    *,
+    withdrawn: bool,
+) -> None:
     tallies: list[Tally] = []
     intervals: list[Interval] = []
+    recount = Recount(open_run(path) if is_run(path) else None)
 
-    run = open_run(path) if is_run(path) else None
-    recount = Recount(run)
-
-    def landings(
-        stretches: list[_Stretch], advance: Callable[[int], None]
-    ) -> Iterator[tuple[int, Landing]]:
+    def landings(advance: Callable[[int], None]) -> Iterator[tuple[int, Landing]]:
         next_id = 0
-        for shape, dtype, settings, _, batches, counting in stretches:
-            chosen = runtime(device)
-            with Detector(shape, dtype, settings, first_id=next_id, runtime=chosen) as detector:
-                for findings in detector.follow(batches):
-                    advance(sum(tally.frames for tally in tallies) + findings.tally.frames)
-                    intervals.extend(findings.intervals)
-                    next_id = max([next_id, *(landing.id + 1 for landing in findings.landings)])
-                    recount.hear(counting, findings, settings.pixel_size)
-                    yield from ((counting, landing) for landing in findings.landings)
-                tallies.append(detector.finish().tally)
+        for (_, settings, counting), follow in stretches:
+            tallies.append(Tally())
+            for findings in follow(next_id):
+                tallies[-1] = findings.tally
+                advance(sum(tally.frames for tally in tallies))
+                intervals.extend(findings.intervals)
+                next_id = max([next_id, *(landing.id + 1 for landing in findings.landings)])
+                recount.hear(counting, findings, settings.pixel_size)
+                yield from ((counting, landing) for landing in findings.landings)
         if not any(tally.valid_frames for tally in tallies):
             causes = ", ".join(dict.fromkeys(interval.cause for interval in intervals))
             hint = " Pixels must be brightness, with no background subtracted." * ("dark" in causes)
             raise StrettoError(f"No frame of {path} is fit for counting ({causes}).{hint}")
 
-    with contextlib.ExitStack() as stack:
-        if run:
-            stretches = _of_run(run, path, reading, request)
-        else:
-            stretches = [stack.enter_context(_of_movie(path, reading, request))]
-        advance = stack.enter_context(
-            progress("Detecting", sum(stretch.length for stretch in stretches))
-        )
-        write_landings(
-            out, landings(stretches, advance), withdrawn=withdrawn, owners=recount.owners
-        )
+    with progress("Detecting", total) as advance:
+        write_landings(out, landings(advance), withdrawn=withdrawn, owners=recount.owners)
     written = [out]
     if measurements := recount.measurements():
         name = "measurements" if out.stem == "detections" else f"{out.stem}-measurements"
         written.append(out.with_stem(name))
         write_measurements(written[1], measurements)
     summary = msgspec.structs.replace(summarise(tallies, intervals), measurements=measurements)
-    say(f"{summary}\n{'Device':<13}{runtime(device).name}")
+    say(f"{summary}\n{'Device':<13}{where}")
     say(f"{'Written':<13}{', '.join(map(str, written))}")
 
 
@@ -116,14 +152,14 @@ def _check_output(out: Path) -> None:
         raise StrettoError(f"--out must name a .csv file, not {out}.")
 
 
-def _of_run(run: Run, path: Path, reading: Reading, request: Request) -> list[_Stretch]:
+def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:
     reading.refuse_for_run(path)
-    countings = run.countings
-    stretches = [
-        _Stretch(c.shape, c.dtype, request.over(c.settings), len(c.frames), c.batches(), c.id)
-        for c in countings
-        if len(c.frames)
-    ]
+    countings, stretches = open_run(path).countings, list[_Stretch]()
+    for n, c in enumerate(countings):
+        if length := len(c.frames):
+            opener = partial(_counting, path.absolute(), n)
+            recording = Recording(str(path), c.shape, c.dtype, length, opener)
+            stretches.append(_Stretch(recording, request.over(c.settings), c.id))
     if not stretches:
         raise StrettoError(f"The run {path} has no recorded frames to analyse.")
     for counting in countings:
@@ -133,7 +169,11 @@ def _of_run(run: Run, path: Path, reading: Reading, request: Request) -> list[_S
 
 
 @contextlib.contextmanager
-def _of_movie(path: Path, reading: Reading, request: Request) -> Generator[_Stretch]:
+def _counting(path: Path, index: int) -> Generator[Read]:
+    yield open_run(path).countings[index].batches
+
+
+def _of_movie(path: Path, reading: Reading, request: Request) -> _Stretch:
     rate = reading.frame_rate
     interval = None if rate is None else 1 / _amount("--frame-rate", rate, "Hz")
     with reading.open(path) as movie:
@@ -144,14 +184,21 @@ def _of_movie(path: Path, reading: Reading, request: Request) -> Generator[_Stre
             )
         # The file's bit depth is not passed on: a dim recording would then count as dark.
         settings = request.over({"pixel_size": movie.pixel_size})
-        batches = movie.batches() if interval is None else _retimed(movie.batches(), interval)
-        yield _Stretch(movie.shape, movie.dtype, settings, len(movie), batches)
+        opener = partial(_movie, path.expanduser().absolute(), reading, interval)
+        return _Stretch(
+            Recording(str(path), movie.shape, movie.dtype, len(movie), opener), settings
+        )
 
 
-def _retimed(batches: Iterable[Batch], interval: float) -> Iterator[Batch]:
-    for batch in batches:
-        infos = [info._replace(time=info.number * interval) for info in batch.infos]
-        yield Batch(batch.memory, batch.slots, infos)
+@contextlib.contextmanager
+def _movie(path: Path, reading: Reading, interval: float | None) -> Generator[Read]:
+    def retimed(size: int | None, start: int) -> Iterator[Batch]:
+        for batch in movie.batches(size, start):
+            infos = [info._replace(time=info.number * (interval or 0)) for info in batch.infos]
+            yield Batch(batch.memory, batch.slots, infos)
+
+    with reading.open(path, quiet=True) as movie:
+        yield movie.batches if interval is None else retimed
 
 
 def _amount(option: str, text: str, unit: str) -> float:

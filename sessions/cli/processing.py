@@ -1,22 +1,27 @@
-"""Runs a saved graph over a recording, with progress, and writes its outputs."""
+"""Runs a saved graph over recordings, with progress, and writes its outputs."""
 
 import contextlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...acquisition import Batch, StrettoError
 from ...acquisition.runs import Replay, is_run, open_run
-from ...processing.graph import Graph, Result
+from ...processing.graph import Graph, Result, RunningGraph
+from ...processing.graph.feeds import batch_size
 from ...processing.graph.files import refuse_existing, write_results
+from ...processing.opencl import runtimes
+from ...processing.scale import Read, Recording, workers
+from ...processing.scale.graphs import described, results_in_pieces
 from .exits import complain, say
-from .recordings import Reading, progress
+from .recordings import Reading, for_each, places, progress
 
 
 def run_graph(
     text: Path,
-    path: Path,
+    paths: Sequence[Path],
     reading: Reading,
     out: Path,
     settings: Sequence[str],
@@ -24,30 +29,57 @@ def run_graph(
     trace: Path | None,
     colour: bool,
     device: str | None,
+    cluster: str | None,
 ) -> None:
-    for target in filter(None, (out, trace)):
-        refuse_existing(target)
+    if trace and (len(paths) > 1 or cluster is not None):
+        raise StrettoError("--profile is for one input on this machine.")
+    targets = places(paths, out)
+    for target in (*targets, trace):
+        if target and (target.parent != out or out.exists()):
+            refuse_existing(target)
     graph, parameters = Graph.load(text), dict(map(_setting, settings))
-    with contextlib.ExitStack() as stack:
-        shape, dtype, length, batches = stack.enter_context(_opened(path, reading, colour=colour))
-        running = stack.enter_context(graph.start(shape, dtype, device, profile=bool(trace)))
-        running.set(**parameters)
-        advance = stack.enter_context(progress("Processing", length))
+    recordings = [_recording(path, reading, colour=colour) for path in paths]
+    for recording in recordings:
+        described(graph, recording).set(**parameters)
 
-        def results() -> Iterator[Result]:
-            done = 0
-            for batch in batches:
-                if not (done or colour):
-                    running.pin(batch.memory)
-                yield from running.feed(batch)
-                advance(done := done + len(batch))
-            yield from running.finish()
+    def here(recording: Recording, target: Path) -> None:
+        shape, dtype = recording.shape, recording.dtype
+        with (
+            recording.open() as read,
+            graph.start(shape, dtype, device, profile=bool(trace)) as running,
+        ):
+            running.set(**parameters)
+            batches = read(batch_size(shape, dtype, len(runtimes(device))), 0)
+            write(recording, target, _fed(running, batches, pin=not colour), running.device)
+        if trace and running.profile:
+            running.profile.save(trace)
+            say(f"\n{running.profile}")
 
-        count = write_results(out, running.outputs, results(), length)
-    say(f"{'Frames':<13}{count}\n{'Device':<13}{running.device}\n{'Written':<13}{out}")
-    if trace and running.profile:
-        running.profile.save(trace)
-        say(f"\n{running.profile}")
+    def write(recording: Recording, target: Path, results: Iterable[Result], where: str) -> None:
+        def counted() -> Iterator[Result]:
+            for done, result in enumerate(results, 1):
+                yield result
+                advance(done)
+
+        with progress("Processing", recording.length) as advance:
+            outputs = described(graph, recording).outputs
+            count = write_results(target, outputs, counted(), recording.length)
+        say(f"{'Frames':<13}{count}\n{'Device':<13}{where}\n{'Written':<13}{target}")
+
+    if cluster is None:
+        return for_each(paths, out, map(partial(partial, here), recordings, targets))
+    with workers(cluster, device) as crew:
+        results = results_in_pieces(crew, graph, parameters, recordings)
+        jobs = zip(recordings, targets, results, strict=True)
+        for_each(paths, out, (partial(write, *job, crew.name) for job in jobs))
+
+
+def _fed(running: RunningGraph, batches: Iterable[Batch], *, pin: bool) -> Iterator[Result]:
+    for n, batch in enumerate(batches):
+        if pin and not n:
+            running.pin(batch.memory)
+        yield from running.feed(batch)
+    yield from running.finish()
 
 
 def _setting(text: str) -> tuple[str, float]:
@@ -60,10 +92,9 @@ def _setting(text: str) -> tuple[str, float]:
         ) from None
 
 
-@contextlib.contextmanager
-def _opened(
-    path: Path, reading: Reading, *, colour: bool
-) -> Generator[tuple[tuple[int, ...], np.dtype[np.generic], int, Iterable[Batch]]]:
+def _recording(path: Path, reading: Reading, *, colour: bool) -> Recording:
+    """Looks at an input, and prints its notes."""
+    opener = partial(_opened, path.expanduser().absolute(), reading, colour=colour)
     if is_run(path):
         reading._replace(dataset=None).refuse_for_run(path)
         if colour:
@@ -72,17 +103,27 @@ def _opened(
         for note in replay.notes:
             complain(f"{path}: {note}", "Note")
         most = max(counting.recorded for counting in open_run(path).countings)
-        yield replay.shape, replay.dtype, most, replay.batches()
-    elif not colour:
-        with reading.open(path) as movie:
-            yield movie.shape, movie.dtype, len(movie), movie.batches()
-    elif reading.channel is not None:
+        return Recording(str(path), replay.shape, replay.dtype, most, opener)
+    if colour and reading.channel is not None:
         raise StrettoError("--colour reads three channels, so leave out --channel.")
-    else:
-        with contextlib.ExitStack() as stack:
-            parts = [stack.enter_context(reading._replace(channel=n).open(path)) for n in range(3)]
-            joined = map(_joined, *(part.batches() for part in parts))
-            yield (*parts[0].shape, 3), parts[0].dtype, len(parts[0]), joined
+    with (reading._replace(channel=0) if colour else reading).open(path) as movie:
+        shape = (*movie.shape, 3) if colour else movie.shape
+        return Recording(str(path), shape, movie.dtype, len(movie), opener)
+
+
+@contextlib.contextmanager
+def _opened(path: Path, reading: Reading, *, colour: bool) -> Generator[Read]:
+    if is_run(path):
+        yield Replay(path, reading.dataset).batches
+        return
+    with contextlib.ExitStack() as stack:
+        readings = [reading._replace(channel=n) for n in range(3)] if colour else [reading]
+        parts = [stack.enter_context(each.open(path, quiet=True)) for each in readings]
+
+        def joined(size: int | None, start: int) -> Iterator[Batch]:
+            return map(_joined, *(part.batches(size, start) for part in parts))
+
+        yield joined if colour else parts[0].batches
 
 
 def _joined(*colours: Batch) -> Batch:

@@ -7,9 +7,7 @@ from cyclopts import Parameter
 
 
 def detect(
-    input: Path,
-    /,
-    *,
+    *inputs: Path,
     out: Path,
     polarity: Literal["bright", "dark"] | None = None,
     pixel_size: str | None = None,
@@ -26,15 +24,16 @@ def detect(
     shape: tuple[int, int] | None = None,
     dtype: str | None = None,
     device: str | None = None,
+    cluster: str | None = None,
 ) -> None:
     """Find the landings in a file, a folder of images or a recorded run.
 
     Parameters
     ----------
-    input
-        A TIFF, HDF5, .npy or raw file, a folder of images, or a run's folder.
+    inputs
+        TIFF, HDF5, .npy or raw files, folders of images, or runs' folders.
     out
-        The CSV file to write.
+        The CSV file to write. With several inputs, a folder that gets one for each.
     polarity
         Whether particles are brighter than the film (the default) or darker, as in iSCAT.
     pixel_size
@@ -64,11 +63,15 @@ def detect(
     dtype
         Its pixel type, such as uint16 or ">u2".
     device
-        Part of the name of an OpenCL device. By default, the best.
+        Part of an OpenCL device's name, or several: "H100,CPU" or "all". By default, the best.
+    cluster
+        The address of a dask scheduler whose workers see the inputs at the same paths.
     """
     from ..detection import Request, find_landings
     from ..recordings import Reading
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
     request = Request(polarity, pixel_size, threshold, full_scale, black_level)
-    find_landings(input, reading, request, out, withdrawn=withdrawn, device=device)
+    find_landings(
+        inputs, reading, request, out, withdrawn=withdrawn, device=device, cluster=cluster
+    )

@@ -8,9 +8,8 @@ from cyclopts import Parameter
 
 def process(
     graph: Path,
-    input: Path,
     /,
-    *,
+    *inputs: Path,
     out: Path,
     set: Annotated[list[str] | None, Parameter(negative=())] = None,
     profile: Path | None = None,
@@ -23,6 +22,7 @@ def process(
     shape: tuple[int, int] | None = None,
     dtype: str | None = None,
     device: str | None = None,
+    cluster: str | None = None,
 ) -> None:
     """Run a saved graph on a file, a folder of images or a recorded run.
 
@@ -30,10 +30,11 @@ def process(
     ----------
     graph
         The graph's text file.
-    input
-        A TIFF, HDF5, .npy or raw file, a folder of images, or a run's folder.
+    inputs
+        TIFF, HDF5, .npy or raw files, folders of images, or runs' folders.
     out
         A new folder for all outputs, a new .tif for one image, or a new .csv for readings.
+        With several inputs, a folder that gets a folder for each.
     set
         A parameter's value, such as level=120. Give it once for each.
     profile
@@ -55,10 +56,22 @@ def process(
     dtype
         Its pixel type, such as uint16 or ">u2".
     device
-        Part of the name of an OpenCL device. By default, the best.
+        Part of an OpenCL device's name, or several: "H100,CPU" or "all". By default, the best.
+    cluster
+        The address of a dask scheduler whose workers see the inputs at the same paths.
     """
     from ..processing import run_graph
     from ..recordings import Reading
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, None)
-    run_graph(graph, input, reading, out, set or [], trace=profile, colour=colour, device=device)
+    run_graph(
+        graph,
+        inputs,
+        reading,
+        out,
+        set or [],
+        trace=profile,
+        colour=colour,
+        device=device,
+        cluster=cluster,
+    )

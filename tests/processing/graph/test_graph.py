@@ -16,7 +16,7 @@ from stretto.processing import (
     parameter,
     sharpness,
 )
-from stretto.processing.graph import Host, Map, operation, running, tuning
+from stretto.processing.graph import Host, Map, compiled, operation, tuning
 from stretto.processing.opencl import staging
 
 STACK = np.random.default_rng(0).integers(0, 1000, (40, 7, 13)).astype(np.uint16)
@@ -52,7 +52,7 @@ def check(results, wanted):
 @pytest.mark.parametrize("size", [1, 7, 40])
 def test_results_keep_order_and_metadata_whatever_the_batches(device, monkeypatch, size):
     for name in ("_CPU_CHUNKS", "_GPU_CHUNKS"):
-        monkeypatch.setattr(running, name, (3 * STACK[0].nbytes,))
+        monkeypatch.setattr(compiled, name, (3 * STACK[0].nbytes,))
     monkeypatch.setattr(staging, "THREADS", 3)
     monkeypatch.setattr(staging, "SHARE_BYTES", 100)
     results = list(GRAPH.run([batch(range(40)[n : n + size]) for n in range(0, 40, size)], device))

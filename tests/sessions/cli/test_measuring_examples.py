@@ -33,7 +33,7 @@ def test_the_dilution_series_rises_and_a_new_analysis_gives_the_same_tables(lab)
 
     defaults = Reading(*[None] * len(Reading._fields)), Request(*[None] * len(Request._fields))
     find_landings(
-        folder / "run", *defaults, folder / "detections.csv", withdrawn=False, device=None
+        [folder / "run"], *defaults, folder / "detections.csv", withdrawn=False, device=None
     )
     for name in ("detections.csv", "measurements.csv"):
         assert (folder / name).read_text() == (folder / "run" / name).read_text()

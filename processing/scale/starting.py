@@ -1,0 +1,86 @@
+"""Chooses how a graph runs on several devices, or on one that is too small for it."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..graph import Graph, RunningGraph
+from ..graph.compiled import Compiled
+from ..graph.pool import TooLarge
+from ..opencl import Runtime
+from .composite import as_batch
+from .passes import is_image, plan
+from .sharing import Shared
+from .tiled import Tiled
+
+_TRIAL_BYTES, _MOST_TRIAL_FRAMES = 8 << 20, 64
+_GAIN = 0.9
+
+
+def start(
+    graph: Graph, shape: tuple[int, ...], dtype: DTypeLike, runtimes: Sequence[Runtime]
+) -> RunningGraph:
+    def compiled() -> list[Compiled]:
+        return [Compiled(*graph.ends(graph.stages(shape, dtype)), each) for each in runtimes]
+
+    try:
+        members = compiled()
+    except TooLarge:
+        return tiled(graph, shape, dtype, runtimes)
+    paces = [_pace(member, shape, dtype) for member in members]
+    if members[0].history and _cuts_cleanly(graph, shape, dtype, len(runtimes)):
+        for member in members:
+            member.close()
+        in_strips = tiled(graph, shape, dtype, runtimes, [1 / pace for pace in paces])
+        if _pace(in_strips, shape, dtype) < _GAIN * min(paces):
+            return in_strips
+        in_strips.close()
+        members = compiled()
+    members = [members[n] for n in np.argsort(paces)]
+    return Shared(*graph.ends(graph.stages(shape, dtype)), members, sorted(paces))
+
+
+def tiled(
+    graph: Graph,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    runtimes: Sequence[Runtime],
+    speeds: Sequence[float] | None = None,
+) -> RunningGraph:
+    stages = graph.stages(shape, dtype)
+    outputs, parameters = graph.ends(stages)
+    return Tiled(outputs, parameters, plan(stages, outputs.values()), runtimes, speeds)
+
+
+def _cuts_cleanly(graph: Graph, shape: tuple[int, ...], dtype: DTypeLike, devices: int) -> bool:
+    """Whether the frames go through the devices only once, in strips that are mostly their own."""
+    stages = graph.stages(shape, dtype)
+    first, *later = plan(stages, (stages[node] for node in graph.outputs.values()))
+    if first.margin is None or shape[0] < devices * max(4 * first.margin, 64):
+        return False
+    return all(
+        one.margin is None and math.prod(stage.shape) * 16 < math.prod(shape)
+        for one in later
+        for stage in filter(is_image, one.inputs)
+    )
+
+
+def _pace(running: RunningGraph, shape: tuple[int, ...], dtype: DTypeLike) -> float:
+    """Seconds a frame, on random pixels."""
+    frame = np.random.default_rng(0).integers(1, 100, shape, np.uint8).astype(dtype)
+    count = min(max(_TRIAL_BYTES // frame.nbytes, 1), _MOST_TRIAL_FRAMES)
+    count += -count % running.period
+    batch = as_batch(frame[None])
+    batch.slots = [0] * count
+    if count <= _MOST_TRIAL_FRAMES:
+        batch = as_batch(batch.memory[batch.slots])
+    times: list[float] = []
+    for _ in range(3):
+        began = time.perf_counter()
+        running.stacks(batch)
+        times.append(time.perf_counter() - began)
+    running.rewind()
+    return min(times) / count
