@@ -77,6 +77,11 @@ def listing_of(run: Run) -> Listing:
     )
 
 
+def event_counts(run: Run) -> dict[str, int]:
+    """How many events there are of each kind."""
+    return dict(Journal(run.path).rows("SELECT kind, count(*) FROM events GROUP BY kind"))
+
+
 def missing_frames(run: Run) -> str:
     """Says so if the run's files lack frames that it recorded, as after a partial copy."""
     (pages,) = Journal(run.path).rows("SELECT count(page) FROM frames")[0]

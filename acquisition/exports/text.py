@@ -8,7 +8,8 @@ _ILLEGIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 
 def legible(text: object) -> str:
     """Replaces what XML or HDF5 cannot hold, and what a terminal would obey."""
-    return _ILLEGIBLE.sub("\ufffd", str(text).replace("\r\n", "\n"))
+    text = str(text)
+    return text if text.isprintable() else _ILLEGIBLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def clock(seconds: float | None) -> str:

@@ -14,6 +14,8 @@ _NEGATIVE = re.compile(r"-\d+\.?\d*(?:[eE][-+]?\d+)?(?: [\w°/]+)?")
 def cell(value: float | str | None, spec: str | None = None) -> str | None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if isinstance(value, str):
+        if (value[:1].isalnum() or value[:1] in "{") and ";" not in value and value.isprintable():
+            return value  # as most are, and far quicker to tell
         return value if _NEGATIVE.fullmatch(value) else _FORMULA.sub(r"\1'", value)
     return None if value is None or value != value else format(value, spec or "")
 

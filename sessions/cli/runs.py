@@ -7,12 +7,19 @@ from typing import Any
 
 import msgspec
 
-from ...acquisition.exports import export, list_runs
-from ...acquisition.exports.listing import listing_of, missing_frames, protocol_of
-from ...acquisition.exports.tables import description
-from ...acquisition.exports.text import clock, date, legible
+from ...acquisition.exports import (
+    clock,
+    date,
+    description,
+    event_counts,
+    export,
+    legible,
+    list_runs,
+    listing_of,
+    missing_frames,
+    protocol_of,
+)
 from ...acquisition.runs import Run, is_run, open_run
-from ...acquisition.runs.journal import Journal
 from ...devices import StrettoError
 from .exits import complain, say
 
@@ -49,9 +56,8 @@ def print_run(path: Path | None, as_json: bool) -> None:
     run = _find(path)
     if as_json:
         return say(description(run))
-    listing, metadata, journal = listing_of(run), run.metadata, Journal(run.path)
+    listing, metadata, kinds = listing_of(run), run.metadata, event_counts(run)
     arguments: dict[str, Any] = protocol_of(metadata).get("arguments") or {}
-    kinds = dict(journal.rows("SELECT kind, count(*) FROM events GROUP BY kind"))
     held = {"events": sum(kinds.values()), "steps finished": kinds.get("step end")}
     held |= {f"{kind}s": kinds.get(kind) for kind in ("pause", "scan", "clip", "warning")}
     countings = [
