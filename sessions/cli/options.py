@@ -3,26 +3,47 @@
 import inspect
 import sys
 from collections.abc import Sequence
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from ...devices import StrettoError
 from ..protocol_file import ProtocolFile
 
+if TYPE_CHECKING:
+    from cyclopts import App
+
 _TAKEN = ("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume")
 
 
-def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
+def parse_options(file: ProtocolFile, options: Sequence[str], advice: str = "") -> dict[str, Any]:
     """The arguments after `rig`, with their defaults. For `--help`, it prints and exits."""
+    parameters, defaults = _parameters(file)
+    if not options and len(defaults) == len(parameters):
+        return defaults
+
+    from cyclopts import CycloptsError
+
+    try:
+        arguments = parser_of(file)(list(options), exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        advice = advice or f"See `stretto run {file.path} --help`."
+        raise StrettoError(f"{error} {advice}") from None
+    return sys.exit(0) if arguments is None else arguments
+
+
+def _parameters(file: ProtocolFile) -> tuple[list[inspect.Parameter], dict[str, Any]]:
     _, *parameters = inspect.signature(file.function).parameters.values()
     parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if taken := [p.name for p in parameters if p.name in _TAKEN]:
         option = taken[0].replace("_", "-")
         raise StrettoError(f"{file.path}: rename `{taken[0]}`; --{option} belongs to `stretto run`")
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    if not options and len(defaults) == len(parameters):
-        return defaults
+    return parameters, {p.name: p.default for p in parameters if p.default is not p.empty}
 
-    from cyclopts import App, CycloptsError, Parameter
+
+def parser_of(file: ProtocolFile) -> "App":
+    """Calling it with options returns the arguments."""
+    from cyclopts import App, Parameter
+
+    parameters, defaults = _parameters(file)
 
     def given(**arguments: Any) -> dict[str, Any]:
         return defaults | arguments
@@ -42,15 +63,10 @@ def parse_options(file: ProtocolFile, options: Sequence[str]) -> dict[str, Any]:
         [p.replace(kind=p.KEYWORD_ONLY, annotation=hints.get(p.name, p.empty)) for p in parameters]
     )
     usage = f"Usage: stretto run {file.path} [--rig FILE] [--out RUN] [--dry-run] [OPTIONS]"
-    app = App(
+    return App(
         usage=usage,
         version_flags=(),
         default_command=given,
         result_action="return_value",
         default_parameter=Parameter(allow_leading_hyphen=True),  # as in "-5 degC"
     )
-    try:
-        arguments = app(list(options), exit_on_error=False, print_error=False)
-    except CycloptsError as error:
-        raise StrettoError(f"{error} See `stretto run {file.path} --help`.") from None
-    return sys.exit(0) if arguments is None else arguments

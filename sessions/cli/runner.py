@@ -123,13 +123,21 @@ class Runner:
             raise Signalled(number)
 
 
-def main(folder: str, lifeline: str, parent: str, simulated: str, path: str, *options: str) -> None:
+def main(
+    progress: Progress,
+    folder: str,
+    lifeline: str,
+    parent: str,
+    simulated: str,
+    path: str,
+    *options: str,
+) -> None:
     die_with_parent(int(parent))
-    with (progress := Progress()).showing():
+    with progress.showing():
         file = ProtocolFile(Path(path))
         with Channel(socket_address(folder)) as channel:
             trio.run(Runner(file, options, channel, progress).run, int(lifeline), bool(simulated))
 
 
 if __name__ == "__main__":
-    exit_with(lambda: main(*sys.argv[1:]))
+    exit_with(lambda: main(Progress(), *sys.argv[1:]))
