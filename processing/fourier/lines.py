@@ -25,7 +25,10 @@ STAGE {{
 #define SPACE global
     global cell *held = (global cell *)spill + get_group_id(0) * (size_t)((n + 15) & ~15);
 #endif
-    for (int task = get_group_id(0); task < items * bundles; task += get_num_groups(0)) {{
+    // A team takes neighbouring bundles, whose columns share lines of the cache.
+    const int tasks = items * bundles, each = (tasks - 1) / (int)get_num_groups(0) + 1;
+    const int first_task = get_group_id(0) * each;
+    for (int task = first_task; task < MIN(first_task + each, tasks); task++) {{
         const int line = task % bundles * BUNDLE;
         {body}
         SETTLE;

@@ -1,6 +1,7 @@
 // One transform along rows or columns, with a factor on each value before it and after it.
+// With PAIRED_IN, two real rows are one complex line. PAIRED_OUT parts their half spectra again.
 int given = size, across_lines = lines;
-global const float *from = AT(data, ITEM);
+global const TYPE(data) *from = AT(data, ITEM);
 global float *to = AT(out, ITEM);
 #define PLACE(count, i, lane) (DOWN ? (i) * across_lines + line + lane : (line + lane) * (count) + (i))
 
@@ -8,22 +9,47 @@ SHARE(i, n) {
     HELD(i) = (cell){0, 0};
     if (i >= given && !EDGES) continue;
     int source = i < given ? i : i < (given + n) / 2 ? given - 1 : 0;
-    if (DOWN) FORESEE(from + PLACE(given, source + 12, 0) * (1 + COMPLEX_IN));
+    if (DOWN) FORESEE(from + PLACE(given, source + 12, BUNDLE - 1) * (1 + COMPLEX_IN));
     EACH_LINE(lane,
-        COMPONENT(i, 0, lane) = from[PLACE(given, source, lane) * (1 + COMPLEX_IN)];
-        if (COMPLEX_IN) COMPONENT(i, 1, lane) = from[PLACE(given, source, lane) * 2 + 1];
+        if (PAIRED_IN) {
+            const int row = 2 * (line + lane);
+            COMPONENT(i, 0, lane) = from[row * given + source];
+            COMPONENT(i, 1, lane) = from[MIN(row + 1, HEIGHT(data) - 1) * given + source];
+        } else {
+            COMPONENT(i, 0, lane) = from[PLACE(given, source, lane) * (1 + COMPLEX_IN)];
+            if (COMPLEX_IN) COMPONENT(i, 1, lane) = from[PLACE(given, source, lane) * 2 + 1];
+        }
     )
-    HELD(i) = turned(HELD(i), ((global const float2 *)before)[i]);
+    if (!CPU) HELD(i) = turned(HELD(i), ((global const float2 *)before)[i]);
 }
+// A CPU stalls on a vector whose parts it has only just stored.
+if (CPU) SHARE(i, EDGES ? n : MIN(given, n))
+    HELD(i) = turned(HELD(i), ((global const float2 *)before)[i]);
 TRANSFORM
 int kept = HEIGHT(after);
+#define RESULT(k) turned(HELD(places[((k) + (int)start) % n]), ((global const float2 *)after)[k])
+#if PAIRED_OUT
+SHARE(k, HEIGHT(out)) {
+    const cell a = RESULT(k), b = RESULT(k ? kept - k : 0);
+    const cell even = {(a.re + b.re) / 2, (a.im - b.im) / 2};
+    const cell odd = {(a.im + b.im) / 2, (b.re - a.re) / 2};
+    EACH_LINE(lane,
+        const int row = 2 * (line + lane);
+        global float2 *place = (global float2 *)to + row * HEIGHT(out) + k;
+        place[0] = (float2)(((float *)&even.re)[lane], ((float *)&even.im)[lane]);
+        if (row + 1 < out_layout.z)
+            place[HEIGHT(out)] = (float2)(((float *)&odd.re)[lane], ((float *)&odd.im)[lane]);
+    )
+}
+#else
 SHARE(k, kept) {
-    int frequency = k + (int)start;
-    cell value = turned(HELD(places[frequency % n]), ((global const float2 *)after)[k]);
-    if (DOWN) FORESEE(to + PLACE(kept, k + 12, 0) * (1 + COMPLEX_OUT));
+    cell value = RESULT(k);
+    if (DOWN) FORESEE(to + PLACE(kept, k + 12, BUNDLE - 1) * (1 + COMPLEX_OUT));
     EACH_LINE(lane,
         to[PLACE(kept, k, lane) * (1 + COMPLEX_OUT)] = ((float *)&value.re)[lane];
         if (COMPLEX_OUT) to[PLACE(kept, k, lane) * 2 + 1] = ((float *)&value.im)[lane];
     )
 }
+#endif
+#undef RESULT
 #undef PLACE

@@ -9,6 +9,9 @@ from ...acquisition import StrettoError
 from ..graph import Constant, Map, Stage, source_beside
 from .lines import Lines, fast_length
 
+_Pairs = tuple[bool, int]
+"""Whether real rows go in two to a line, and how many half spectra come out of such lines."""
+
 
 def complex_constant(values: ArrayLike, count: int) -> Constant:
     """`count` complex numbers, as pairs of floats."""
@@ -28,6 +31,7 @@ def transform(
     kept: range | None = None,
     real: bool = False,
     name: str = "fft",
+    pairs: _Pairs = (False, 0),
 ) -> Stage:
     """`after * fft(before * data)[kept]` along `axis`, with no scaling in either direction.
 
@@ -37,17 +41,19 @@ def transform(
     if not (len(data.shape) == 2 or data.shape[2:] == (2,)):
         raise StrettoError(f"it needs a real or a complex image, not shape {data.shape}")
     size, lines = data.shape[axis], data.shape[1 - axis]
-    length = length or size
+    length, (paired, parted) = length or size, pairs
+    lines = (lines + 1) // 2 if paired else lines
     kept = range(length) if kept is None else kept
     if fast_length(length) != length:
         if edges:
             raise ValueError(f"edges can be extended only to a fast length, not to {length}")
-        return _by_chirps(data, axis, length, inverse, before, after, kept, real, name)
-    if data.dtype != np.float32:
+        return _by_chirps(data, axis, length, inverse, before, after, kept, real, name, pairs)
+    if data.dtype != np.float32 and not paired:
         data = Map(name, "return pixel;", {"pixel": data})
     shape = (lines, len(kept)) if axis else (len(kept), lines)
+    shape = (parted, len(kept) // 2 + 1) if parted else shape
     flags = {"DOWN": not axis, "EDGES": edges, "COMPLEX_OUT": not real}
-    flags["COMPLEX_IN"] = len(data.shape) == 3
+    flags |= {"COMPLEX_IN": len(data.shape) == 3, "PAIRED_IN": paired, "PAIRED_OUT": parted > 0}
     return Lines(
         name,
         source_beside(__file__, "transform"),
@@ -65,6 +71,14 @@ def transform(
     )
 
 
+def half_spectrum(
+    image: Stage, lengths: tuple[int, ...], scale: float = 1, name: str = "fft"
+) -> Stage:
+    """NumPy's `rfft2` of a real image, which takes half the work of the whole spectrum."""
+    rows = transform(image, 1, lengths[1], name=name, pairs=(True, image.shape[0]))
+    return transform(rows, 0, lengths[0], after=scale, name=name)
+
+
 def _by_chirps(
     data: Stage,
     axis: int,
@@ -75,6 +89,7 @@ def _by_chirps(
     kept: range,
     real: bool,
     name: str,
+    pairs: _Pairs,
 ) -> Stage:
     """Bluestein's way: as a convolution, which can be of a fast length."""
 
@@ -92,6 +107,16 @@ def _by_chirps(
         before=np.pad(np.multiply(before, chirp(np.arange(length))), (0, padded - length)),
         after=np.fft.fft(taps) / padded,
         name=name,
+        pairs=(pairs[0], 0),
     )
     last = np.multiply(after, chirp(np.array(kept)))
-    return transform(spectrum, axis, inverse=True, after=last, kept=kept, real=real, name=name)
+    return transform(
+        spectrum,
+        axis,
+        inverse=True,
+        after=last,
+        kept=kept,
+        real=real,
+        name=name,
+        pairs=(False, pairs[1]),
+    )
