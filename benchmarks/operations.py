@@ -11,8 +11,8 @@ import time
 import cv2
 import numpy as np
 import stretto.processing as op
-from scipy import ndimage
-from skimage import restoration, transform
+from scipy import fft, ndimage
+from skimage import registration, restoration, transform
 from stretto.processing import Graph, frames
 
 SIDE = int(sys.argv[1]) if sys.argv[1:] else 1024
@@ -45,6 +45,17 @@ def square(n):
 
 def moved(a):
     return cv2.warpAffine(F4(a), F4([[1, 0, 1.5], [0, 1, 2.25]]), a.shape)
+
+
+def measured(mask):
+    labels, count = ndimage.label(mask)
+    numbers = np.arange(1, count + 1)
+    return ndimage.center_of_mass(mask, labels, numbers), ndimage.sum_labels(mask, labels, numbers)
+
+
+def through_time(function, count):
+    """A filter along a stack's first axis, on as many pixels as one frame has."""
+    return lambda a: function(a.reshape(256, -1), count)
 
 
 # The name: ours, SciPy's, OpenCV's.
@@ -148,6 +159,93 @@ CASES = {
         op.non_local_means(frames, 900),
         lambda a: restoration.denoise_nl_means(F4(a), 5, 5, 900),
         lambda a: cv2.fastNlMeansDenoising(a, F4([900]), None, 5, 11, cv2.NORM_L1),
+    ),
+    **{
+        f"temporal mean {n}": (
+            op.temporal_mean(frames, n),
+            through_time(lambda a, n: ndimage.uniform_filter1d(a, n, 0, F4), n),
+            None,
+        )
+        for n in (5, 50)
+    },
+    **{
+        f"temporal median {n}": (
+            op.temporal_median(frames, n),
+            through_time(lambda a, n: ndimage.median_filter(a, (n, 1)), n),
+            None,
+        )
+        for n in (5, 25)
+    },
+    "temporal difference": (
+        op.temporal_difference(frames),
+        lambda a: np.subtract(a, stack[0], dtype=F4),
+        lambda a: cv2.subtract(a, stack[0], dtype=cv2.CV_32F),
+    ),
+    "total": (op.total(frames), ndimage.sum_labels, cv2.sumElems),
+    **{
+        f"sums {name}": (
+            op.sums(frames, name),
+            lambda a, n=n: a.sum(n),
+            lambda a, n=n: cv2.reduce(a, n, cv2.REDUCE_SUM, dtype=cv2.CV_32F),
+        )
+        for n, name in enumerate("xy")
+    },
+    "mean": (op.mean(frames), ndimage.mean, cv2.mean),
+    "sharpness": (
+        op.sharpness(frames),
+        lambda a: ndimage.generic_gradient_magnitude(a, ndimage.sobel, F4).mean(),
+        lambda a: cv2.norm(edges(a)) / cv2.norm(a),
+    ),
+    "highest": (op.highest(frames), ndimage.maximum, cv2.minMaxLoc),
+    "highest_at": (op.highest_at(frames), ndimage.maximum_position, cv2.minMaxLoc),
+    "histogram": (
+        op.histogram(frames, 256, (0, 4096)),
+        lambda a: ndimage.histogram(a, 0, 4096, 256),
+        lambda a: cv2.calcHist([a], [0], None, [256], [0, 4096]),
+    ),
+    "percentile": (op.percentile(frames, 90), lambda a: np.percentile(a, 90), None),
+    "percentile of floats": (
+        op.percentile(frames - dark, 90),
+        lambda a: np.percentile(a - dark, 90),
+        None,
+    ),
+    "fft": (
+        op.fft(frames),
+        lambda a: fft.fft2(F4(a)),
+        lambda a: cv2.dft(F4(a), flags=cv2.DFT_COMPLEX_OUTPUT),
+    ),
+    "fft, odd size": (
+        op.fft(op.crop(frames, (0, 0, SIDE - 3, SIDE - 3))),
+        lambda a: fft.fft2(F4(a[:-3, :-3])),
+        lambda a: cv2.dft(F4(a[:-3, :-3]), flags=cv2.DFT_COMPLEX_OUTPUT),
+    ),
+    "fft and back": (op.ifft(op.fft(frames)), lambda a: fft.ifft2(fft.fft2(F4(a))).real, None),
+    "fft, magnitude": (op.magnitude(op.fft(frames)), lambda a: abs(fft.fft2(F4(a))), None),
+    "fft, phase": (op.phase(op.fft(frames)), lambda a: np.angle(fft.fft2(F4(a))), None),
+    "displacement": (
+        op.displacement(frames, dark),
+        lambda a: registration.phase_cross_correlation(dark, F4(a), upsample_factor=20),
+        lambda a: cv2.phaseCorrelate(dark, F4(a)),
+    ),
+    "local maxima": (
+        op.local_maxima(frames, 3000, 5),
+        lambda a: (ndimage.maximum_filter(a, 5) == a) & (a > 3000),
+        lambda a: (cv2.dilate(a, square(5)) == a) & (a > 3000),
+    ),
+    **{
+        f"label, {share:.0%} set": (
+            op.label(frames > 4000 - 3500 * share),
+            lambda a, level=int(4000 - 3500 * share): ndimage.label(a > level),
+            lambda a, level=int(4000 - 3500 * share): cv2.connectedComponents(
+                (a > level).view("u1"), connectivity=4
+            ),
+        )
+        for share in (0.01, 0.5, 0.99)
+    },
+    "components": (
+        op.components(frames > 3990, SIDE**2 // 200),
+        lambda a: measured(a > 3990),
+        lambda a: cv2.connectedComponentsWithStats((a > 3990).view("u1"), connectivity=4),
     ),
     "chain: correct, gaussian, threshold": (
         op.gaussian(op.correct(frames, dark, flat), 1.5) > 0.5,

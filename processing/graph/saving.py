@@ -14,13 +14,20 @@ from numpy.typing import NDArray
 
 from ...acquisition import StrettoError
 from .nodes import Node, Parameter, frames, in_order, library
-from .text import GIVEN, SIGNS
+from .text import GIVEN, SIGNS, with_file
 
 _MOST_INLINE = 256  # Numbers in an array that is written into the text.
 
 
-def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | None = None) -> str:
-    """A line for each node. `store` puts a large array into a file, and returns its name."""
+def write(
+    outputs: Mapping[str, Node],
+    store: Callable[[NDArray[Any]], str] | None = None,
+    folder: Path | None = None,
+) -> str:
+    """A line for each node. `store` puts a large array into a file, and returns its name.
+
+    A file within the text's `folder` is named from there, so that they can move together.
+    """
     nodes = in_order(outputs.values())
     names: dict[Node, str] = {frames: "frames"}
     names |= {node: node.name for node in nodes if isinstance(node, Parameter)}
@@ -54,12 +61,18 @@ def write(outputs: Mapping[str, Node], store: Callable[[NDArray[Any]], str] | No
             case _:
                 raise StrettoError(f"{value!r:.60} cannot be written into a graph's text.")
 
+    def named(file: str | os.PathLike[str]) -> str:
+        path = Path(file).absolute()
+        within = folder and path.is_relative_to(folder) and path.relative_to(folder)
+        return (within or path).as_posix()
+
     for node in nodes:
         if node is frames:
             continue
+        call = with_file(node, named) if node.name in library() else node
         arguments = [
-            *map(literal, node.args),
-            *(f"{k}={literal(v)}" for k, v in node.keywords.items()),
+            *map(literal, call.args),
+            *(f"{k}={literal(v)}" for k, v in call.keywords.items()),
         ]
         if isinstance(node, Parameter):
             expression = f"parameter({arguments[0]})"
@@ -89,7 +102,7 @@ def save(outputs: Mapping[str, Node], path: str | os.PathLike[str]) -> None:
         arrays[name := f"{Path(path).name}.{len(arrays) + 1}.npy"] = array
         return name
 
-    source = write(outputs, store)
+    source = write(outputs, store, Path(path).absolute().parent)
     with drafting(path) as draft:
         draft.write_text(source, "utf-8")
         for name, array in arrays.items():

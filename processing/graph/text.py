@@ -1,7 +1,9 @@
 """Graphs as text. The syntax is a small part of Python's, which is parsed and never evaluated."""
 
 import ast
+import dataclasses
 import difflib
+import inspect
 import math
 import operator
 import os
@@ -167,12 +169,25 @@ class _Reader:
         if name == "parameter":
             raise StrettoError("a parameter stands on a line of its own: level = parameter(100).")
         own = {"image": self._image, "array": _array, "abs": library().get("absolute")}
-        return _known({**library(), **own}, name, "there is no operation")(*args, **keywords)
+        made = _known({**library(), **own}, name, "there is no operation")(*args, **keywords)
+        return made if name in own else with_file(made, lambda file: self._find(name, file))
 
     def _image(self, path: str) -> NDArray[np.float32]:
+        return image(self._find("image", path))
+
+    def _find(self, name: str, path: str | os.PathLike[str]) -> Path:
         if self._folder is None:
-            raise StrettoError("image(...) works only in a graph that is loaded from a file.")
-        return image(Path(self._folder, path))
+            raise StrettoError(f"{name}(...) works only in a graph that is loaded from a file.")
+        return Path(self._folder, path).absolute()
+
+
+def with_file(node: Node, change: Callable[[Any], object]) -> Node:
+    """The node, with its operation's argument `file` changed, if it has one."""
+    if node.build is None or "file" not in (signature := inspect.signature(node.build)).parameters:
+        return node
+    given = signature.bind(*node.args, **node.keywords)
+    given.arguments["file"] = change(given.arguments["file"])
+    return dataclasses.replace(node, args=given.args, keywords=given.kwargs)
 
 
 def _array(values: Any, dtype: str = "float32") -> NDArray[Any]:

@@ -25,11 +25,18 @@ from .arithmetic import (
     subtract,
     where,
 )
+from .components import components, count_components, label, local_maxima
 from .denoising import non_local_means, wavelet_denoise
+from .distribution import histogram, percentile
 from .geometry import bin, crop, flip, resize, shift, transpose
 from .levels import convert, correct, grey, invert, threshold
 from .linear import box, convolve, emboss, gaussian, laplacian, sharpen, sobel
+from .networks import onnx
 from .ranks import closing, dilate, erode, median, opening
+from .reductions import highest, highest_at, lowest, lowest_at, pick, sums, total
+from .registration import displacement, register
+from .spectra import fft, ifft, magnitude, phase
+from .temporal import delay, temporal_difference, temporal_mean, temporal_median
 
 __all__ = [
     "absolute",
@@ -38,37 +45,56 @@ __all__ = [
     "box",
     "clip",
     "closing",
+    "components",
     "convert",
     "convolve",
     "correct",
+    "count_components",
     "crop",
+    "delay",
     "dilate",
+    "displacement",
     "divide",
     "emboss",
     "erode",
     "exp",
+    "fft",
     "flip",
     "floor_divide",
     "gaussian",
     "greater",
     "greater_equal",
     "grey",
+    "highest",
+    "highest_at",
+    "histogram",
+    "ifft",
     "invert",
+    "label",
     "laplacian",
     "less",
     "less_equal",
+    "local_maxima",
     "log",
     "logical_and",
     "logical_not",
     "logical_or",
+    "lowest",
+    "lowest_at",
+    "magnitude",
     "maximum",
     "median",
     "minimum",
     "multiply",
     "negative",
     "non_local_means",
+    "onnx",
     "opening",
+    "percentile",
+    "phase",
+    "pick",
     "power",
+    "register",
     "remainder",
     "resize",
     "sharpen",
@@ -76,7 +102,12 @@ __all__ = [
     "sobel",
     "sqrt",
     "subtract",
+    "sums",
+    "temporal_difference",
+    "temporal_mean",
+    "temporal_median",
     "threshold",
+    "total",
     "transpose",
     "wavelet_denoise",
     "where",

@@ -1,5 +1,6 @@
 """Numbers for each frame, computed on the device: readings, brightness and motion."""
 
+from .counting import bin_counts
 from .meter import FrameStatistics, Meter
 from .motion import Steadiness, brightness, motion, steadiness
 from .readings import mean, sharpness, within
@@ -8,6 +9,7 @@ __all__ = [
     "FrameStatistics",
     "Meter",
     "Steadiness",
+    "bin_counts",
     "brightness",
     "mean",
     "motion",

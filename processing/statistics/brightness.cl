@@ -1,4 +1,4 @@
-// A tile's share of the frame's mean, and whether it exceeds 8, 10, 12, 14 and 16 bits.
+// A tile's share of the frame's mean, whether it exceeds 8, 10, 12, 14 and 16 bits, and its top.
 // The first and last rows are left out: a camera may put a status line there.
 STAGE {
     global const float *plane = AT(bins, ITEM);
@@ -18,6 +18,7 @@ STAGE {
         record.s3 = top > 4095.0f;
         record.s4 = top > 16383.0f;
         record.s5 = top > 65535.0f;
+        record.s6 = top;
         vstore16(record, j * grid.x + i, records);
     }
 }

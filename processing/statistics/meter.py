@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...acquisition import Batch
-from ..graph import Engine, Host, Kernel, Source, source_beside
+from ..graph import Engine, Host, Source
 from ..opencl import Runtime
 from ..opencl import runtime as best_runtime
+from .counting import bin_counts
 
 _LEVELS = 4096
 _SAMPLES = 32_768
@@ -40,16 +41,13 @@ class Meter:
         stride = max(math.prod(shape) // _SAMPLES, 1)
         while math.gcd(stride, shape[1]) > 1:  # Otherwise some columns would never be seen.
             stride += 1
-        histogram = Kernel(
+        histogram = bin_counts(
             "histogram",
-            source_beside(__file__, "histogram"),
-            {"frames": Source(shape, dtype)},
-            (_LEVELS,),
-            np.int32,
-            defines={"LEVELS": _LEVELS},
-            scalars={"full_scale": full_scale, "stride": stride},
-            team=True,
-            halo=None,
+            "return (int)CLAMP(pixel * per_count + 0.5f, 0.0f, bins - 1.0f);",
+            Source(shape, dtype),
+            _LEVELS,
+            scalars={"per_count": (_LEVELS - 1) / full_scale},
+            stride=stride,
         )
         self._results: list[FrameStatistics] = []
         sink = Host("statistics", self._summarise, [histogram])

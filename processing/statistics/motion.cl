@@ -27,7 +27,8 @@ STAGE {
         record.s01 = (float2)(sum8(dx), sum8(dy)) / (4.0f * variance);
         record.s23 = (float2)(sum8(xx), sum8(yy)) / (16.0f * variance);
         record.s456 = (float3)(count * log(variance), count, sum8(dd) / variance);
-        record.s7 = i + j ? 0.0f : level;  // So that the host needs only these records.
+        record.s7 = i + j ? 0.0f : level;
+        record.s8 = count * log((sum8(xx) + sum8(yy)) / count + least);
         vstore16(record, j * grid.x + i, records);
     }
 #undef BOTH

@@ -1,0 +1,140 @@
+"""Sums and extrema of an image, where those lie, and single numbers out of several."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...acquisition import StrettoError
+from ..graph import Fold, Map, Source, Stage, c_type, operation, reading
+from ..graph.maps import RUN, Runs
+from ..statistics import within
+from .checks import one_of, plane, whole
+
+Region = Sequence[int] | None
+"""(x, y, width, height), or all of the image."""
+
+_COLUMNS = {"x": 0, "y": 1}
+_BAND = 16
+
+_ROW_SUM = """
+float sum = 0;
+for (int n = 0; n < runs_width; n++) sum += runs[x * runs_width + n];
+return sum;
+"""
+_BANDS = f"""
+TYPE_HERE joined = a[(long)y * {_BAND} * width + x];
+UNROLL for (int n = 1; n < {_BAND}; n++) {{
+    const int row = y * {_BAND} + n;
+    const TYPE_HERE pixel = a[(long)MIN(row, a_height - 1) * width + x];
+    joined = JOIN_HERE;
+}}
+return joined;
+"""
+_JOINS = {
+    "sum": "joined + (row < a_height ? pixel : 0)",
+    "min": "MIN(joined, pixel)",
+    "max": "MAX(joined, pixel)",
+}
+_PLACE = f"""
+const int across = (image_width + {RUN - 1}) / {RUN};
+if (!(run >= 0 && run < across * image_height)) return NAN;
+const int row = (int)run / across;
+int column = (int)run % across * {RUN};
+while (column + 1 < image_width && (float)image[row * image_width + column] != level) column++;
+"""
+
+
+def _banded(name: str, image: Stage, join: str, dtype: DTypeLike) -> Stage:
+    """Joins each band of rows into one."""
+    rows, columns = math.ceil(image.shape[0] / _BAND), image.shape[1]
+    body = _BANDS.replace("TYPE_HERE", c_type(dtype)).replace("JOIN_HERE", _JOINS[join])
+    shape = (rows, columns) if rows > 1 else (columns,)
+    return Map(name, body, {"a": image}, dtype, shape=shape, reach={"a": None})
+
+
+def _extreme(name: str, image: Stage, region: Region, join: Literal["min", "max"]) -> Stage:
+    part = within(image, region)
+    # A camera's integers compare several times faster than they convert.
+    if isinstance(part, Source) and part.dtype.itemsize < 4:
+        while len(part.shape) == 2 and part.shape[0] % _BAND == 0 and part.shape[0] > _BAND:
+            part = _banded(name, part, join, part.dtype)
+            part.halo = 0  # Whole bands are bins, which a tiled image can be cut between.
+    return Fold(name, part, join)
+
+
+@operation
+@reading
+def total(image: Stage, region: Sequence[int] | None = None) -> Stage:
+    """The sum of the pixels. Of a mask, how many are set."""
+    return Fold("total", within(image, region), "sum")
+
+
+@operation
+def sums(image: Stage, axis: str = "x") -> Stage:
+    """The profile along "x", which is the sum of each column, or along "y", of each row."""
+    one_of("axis", axis, ("x", "y"))
+    rows, _ = plane(image).shape
+    if axis == "y":
+        runs = {"runs": Runs("sums", image, "sum")}
+        return Map("sums", _ROW_SUM, runs, shape=(rows,), reach={"runs": None})
+    while len(image.shape) == 2:
+        image = _banded("sums", image, "sum", np.float32)
+    return image
+
+
+@operation
+@reading
+def lowest(image: Stage, region: Sequence[int] | None = None) -> Stage:
+    """The least pixel."""
+    return _extreme("lowest", image, region, "min")
+
+
+@operation
+@reading
+def highest(image: Stage, region: Sequence[int] | None = None) -> Stage:
+    """The greatest pixel."""
+    return _extreme("highest", image, region, "max")
+
+
+def _place(name: str, image: Stage, region: Region, join: Literal["min", "max"]) -> Stage:
+    """Finds the first run of pixels that holds the extreme, and then the first pixel in that."""
+    part = within(plane(image), region)
+    level = Fold(name, part, join)
+    runs = {"run": level.inputs[0].stage, "level": level}
+    holders = Map(name, "return run == level ? y * width + x : INFINITY;", runs)
+    inputs = {"image": part, "level": level, "run": Fold(name, holders, "min")}
+    left, top = (0, 0) if region is None else region[:2]
+    body = f"{_PLACE}return x ? row + {int(top)} : column + {int(left)};"
+    return Map(name, body, inputs, shape=(2,), reach={"image": None})
+
+
+@operation
+def lowest_at(image: Stage, region: Sequence[int] | None = None) -> Stage:
+    """The (x, y) of the least pixel; among equals, of the first."""
+    return _place("lowest_at", image, region, "min")
+
+
+@operation
+def highest_at(image: Stage, region: Sequence[int] | None = None) -> Stage:
+    """The (x, y) of the greatest pixel; among equals, of the first."""
+    return _place("highest_at", image, region, "max")
+
+
+@operation
+@reading
+def pick(values: Stage, index: int | str | Sequence[int]) -> Stage:
+    """One number as a reading: `values[index]`, or the "x" or "y" of a place."""
+    if isinstance(index, str):
+        one_of("The name of a number", index, _COLUMNS)
+        if values.shape != (2,):
+            raise StrettoError(f"Only a place has an {index}. Give an index.")
+        index = _COLUMNS[index]
+    given = np.atleast_1d(index).tolist()
+    if len(given) != len(values.shape):
+        raise StrettoError(f"It needs an index for each of {len(values.shape)} axes, not {index}.")
+    at = [whole("An index", i, -n, n - 1) % n for i, n in zip(given, values.shape, strict=True)]
+    body = f"return a[{np.ravel_multi_index(at, values.shape)}];"
+    return Map("pick", body, {"a": values}, values.dtype, shape=(1,), reach={"a": None})
