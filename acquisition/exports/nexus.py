@@ -25,7 +25,7 @@ from .text import legible
 
 _ROWS_AT_ONCE = 16_384
 _UNITS = {"_s": "s", "_um": "um", "_um2": "um^2", "_ul_min": "uL/min", "_px": "pixel"}
-_UNITS_BY_NAME = {"x": "pixel", "y": "pixel", "sigma": "pixel"}
+_UNITS_BY_NAME = {"x": "pixel", "y": "pixel", "sigma": "pixel", "position_error": "pixel"}
 _MEASUREMENT = {
     **dict.fromkeys(("id", "count", "valid_frames"), "i8"),
     **dict.fromkeys(("label", "kind", "ended", "rate_unit"), "O"),
@@ -35,6 +35,7 @@ _MEASUREMENT = {
 _LANDING = {
     **dict.fromkeys(("counting", "frame", "id"), "i8"),
     **dict.fromkeys(("x", "y", "contrast", "score", "sigma", "time_s", "x_um", "y_um"), "f8"),
+    **dict.fromkeys(("position_error", "contrast_error"), "f8"),
 }
 
 

@@ -52,6 +52,8 @@ class Plot(NamedTuple):
     legend: Sequence[tuple[str, str]] = ()
     """The style sheet's name for a colour, and what it stands for."""
     remark: str = ""
+    wide: bool = False
+    """Whether it takes both of the page's columns."""
 
 
 @contextlib.contextmanager

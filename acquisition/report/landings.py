@@ -21,6 +21,8 @@ _COLUMNS = 1500
 class Landings:
     def __init__(self, run: Run, journal: Journal) -> None:
         self._run, self._countings = run, run.countings
+        self._wide = any(one.shape[1] > 2.5 * one.shape[0] for one in self._countings)
+        self._width = 9.6 if self._wide else 4.7
         columns = "counting:i4 frame:i8 x:f4 y:f4 contrast:f4"
         self._confirmed: Any = journal.table(columns, "landings WHERE state = 'confirmed'")
         self._withdrawn: Any = journal.table(columns, "landings WHERE state = 'withdrawn'")
@@ -95,7 +97,7 @@ class Landings:
         low, high = np.percentile(values, [0.2, 99.8], method="nearest")
         limits = min(0, 1.1 * low), max(0, 1.1 * high)
         counts, edges = np.histogram(values, int(np.clip(3 * len(values) ** 0.5, 12, 80)), limits)
-        axes = new_axes(4.7, 3.0)
+        axes = new_axes(self._width, 2.2 if self._wide else 3.0)
         axes.stairs(counts, edges, fill=True, color=COLOUR["line"], linewidth=0)
         axes.set(xlabel="contrast (%)", ylabel="landings", xlim=edges[[0, -1]])
         _count_axis(axes)
@@ -104,7 +106,7 @@ class Landings:
         )
         if beyond := len(values) - counts.sum():
             remark += f" Beyond the plot: {beyond:,}."
-        return [Plot("Contrasts", svg(axes, "Histogram of contrasts"), remark=remark)]
+        return [Plot("Contrasts", svg(axes, "Histogram of contrasts"), (), remark, self._wide)]
 
     def _map(self, countings: list[Counting], named: bool) -> Plot:
         shown = max(countings, key=lambda one: one.recorded)
@@ -117,8 +119,8 @@ class Landings:
         )
         dense = len(confirmed) > _MOST_MARKS
         right = 0.9 if dense else 0.2
-        height = np.clip(0.7 + (3.95 - right) * rows * down / (columns * across), 3.0, 4.0)
-        axes = new_axes(4.7, height, right=right)
+        height = 0.7 + (self._width - 0.75 - right) * rows * down / (columns * across)
+        axes = new_axes(self._width, np.clip(height, 2.0 if self._wide else 3.0, 4.0), right=right)
         legend: list[tuple[str, str]] = []
         if dense:
             bins = [max(1, round(64 * side / max(rows, columns))) for side in (rows, columns)]
@@ -157,7 +159,7 @@ class Landings:
         axes.set(xlim=extent[:2], ylim=extent[2:], xlabel=f"x ({unit})", ylabel=f"y ({unit})")
         axes.grid(False)
         title = "Landing map" + f": {shown.camera}, {columns} × {rows}" * named
-        return Plot(title, svg(axes, title), legend, remark)
+        return Plot(title, svg(axes, title), legend, remark, self._wide)
 
 
 def _count_axis(axes: Any) -> None:

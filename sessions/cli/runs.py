@@ -1,13 +1,16 @@
 """What `stretto runs` prints."""
 
+import contextlib
 import json
 import sys
+from collections.abc import Callable, Collection, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ...acquisition.exports import (
+    Listing,
     clock,
     date,
     description,
@@ -34,22 +37,32 @@ def print_list(folder: Path, as_json: bool) -> None:
         return say(json.dumps([*map(msgspec.structs.asdict, found)], indent=1))
     if not found:
         return say(f"There are no runs in {folder}.")
+    print_listings(found)
+
+
+def print_listings(found: Sequence[Listing]) -> None:
     rows = [
         (
-            *(_line(one.name), date(one.started), clock(one.duration_s), one.outcome),
-            _line(one.protocol),
+            *(one_line(one.name), date(one.started), clock(one.duration_s), one.outcome),
+            one_line(one.protocol),
             "" if one.landings is None else f"{one.landings:,}",
             *(f"{count:,}" if count else "" for count in (one.measurements, one.frames)),
         )
         for one in found
     ]
-    widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
-    for row in (_HEADINGS, *rows):
-        cells = zip(row, widths, _HEADINGS, strict=True)
-        say("  ".join(f"{c:{'<>'[h in _NUMERIC]}{width}}" for c, width, h in cells).rstrip())
+    print_table(_HEADINGS, rows, _NUMERIC)
     for one in found:
         if one.outcome == "unreadable":
-            complain(_line(f"{one.name}: {one.message}"), "Warning")
+            complain(one_line(f"{one.name}: {one.message}"), "Warning")
+
+
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[str] = ()
+) -> None:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in (headings, *rows):
+        cells = zip(row, widths, headings, strict=True)
+        say("  ".join(f"{c:{'<>'[h in numeric]}{width}}" for c, width, h in cells).rstrip())
 
 
 def print_run(path: Path | None, as_json: bool) -> None:
@@ -84,17 +97,23 @@ def print_run(path: Path | None, as_json: bool) -> None:
     )
 
 
-def export_run(path: Path | None, out: Path, **options: Any) -> None:
+@contextlib.contextmanager
+def progress_bar(title: str) -> Generator[Callable[[int, int], object]]:
+    """Gives a function of what is done and the total. The bar shows only in a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 
+    hidden = not sys.stderr.isatty()
+    with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def export_run(path: Path | None, out: Path, **options: Any) -> None:
     run = _find(path)
     running = run.outcome == "running"
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        task = bar.add_task("Exporting", total=None)
-        export(run, out, progress=lambda n, of: bar.update(task, completed=n, total=of), **options)
+    with progress_bar("Exporting") as progress:
+        export(run, out, progress=progress, **options)
     _wrote(run, out, running)
 
 
@@ -116,7 +135,7 @@ def _find(path: Path | None) -> Run:
 
 
 def _wrote(run: Run, out: Path, running: bool) -> None:
-    say(_line(f"Wrote {out}, from {run.path}."))
+    say(one_line(f"Wrote {out}, from {run.path}."))
     if missing := missing_frames(run):
         complain(missing, "Warning")
     if running:
@@ -126,8 +145,8 @@ def _wrote(run: Run, out: Path, running: bool) -> None:
 def _print(**entries: list[str]) -> None:
     for label, lines in entries.items():
         for number, line in enumerate(filter(None, lines)):
-            say(f"{label * (number == 0):<13}{_line(line)}")
+            say(f"{label * (number == 0):<13}{one_line(line)}")
 
 
-def _line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(legible(text).splitlines())
