@@ -45,7 +45,9 @@ def crowd(path, records, frames, size):
     frame, place = f"i * {frames} / {records}", f"abs(random()) % {size * 100} / 100.0"
     with closing(sqlite3.connect(path / "journal.sqlite")) as journal, journal:
         journal.execute(
-            f"{numbers} INSERT INTO landings SELECT 1, i, 'confirmed', {frame}, {place}, {place}, "
+            f"{numbers} INSERT INTO landings (counting, id, state, frame, x, y, contrast, score, "
+            "sigma, time_s, x_um, y_um, reason) "
+            f"SELECT 1, i, 'confirmed', {frame}, {place}, {place}, "
             f"({place} + {place}) / {size * 50}, 9, 2, {frame} / 100.0, 1, 1, '' FROM n"
         )
         journal.execute(

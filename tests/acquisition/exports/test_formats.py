@@ -62,7 +62,7 @@ def test_nexus_is_read_and_plotted_by_nexusformat(run, tmp_path):
     assert (time.units, y.units, y[1], x[1]) == ("s", "um", 0.9, 0.4)
     assert np.array_equal(time.nxdata, run.frame_log["time"])
     for name in run.landings.dtype.names:
-        assert np.array_equal(entry["landings"][name].nxdata, run.landings[name])
+        np.testing.assert_equal([*entry["landings"][name].nxvalue], run.landings[name].tolist())
     assert entry["landings/x_um"].units == "um"
     assert entry["measurements/rate"].nxdata == run.measurements[0].rate
     assert entry["measurements/label"].nxvalue.startswith('=1+1 <b>"µ"</b>')
