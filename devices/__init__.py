@@ -2,10 +2,12 @@
 
 from .core.device import Description, Device, Member, command, stream
 from .core.errors import (
+    AccessError,
     DeviceError,
     InterlockError,
     InUseError,
     LimitError,
+    LinkError,
     StateError,
     StrettoError,
     UnitError,
@@ -26,6 +28,7 @@ from .families.temperature import TemperatureController
 from .families.valve import Valve
 
 __all__ = [
+    "AccessError",
     "Amount",
     "Call",
     "Caller",
@@ -41,6 +44,7 @@ __all__ = [
     "InterlockError",
     "Laser",
     "LimitError",
+    "LinkError",
     "Member",
     "Pump",
     "Quantity",

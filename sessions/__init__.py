@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .proxy import Rig
+    from .queue import fetch
+    from .remote import connect
     from .session import open_rig
 
-__all__ = ["Rig", "open_rig"]
+__all__ = ["Rig", "connect", "fetch", "open_rig"]
+_MODULES = {"Rig": ".proxy", "connect": ".remote", "fetch": ".queue", "open_rig": ".session"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on use, because the command line lives in this package and must start at once.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".proxy" if name == "Rig" else ".session", __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

@@ -8,16 +8,22 @@ from ..control.protocols import Conductor
 from ..control.safety.locks import Locks
 from ..control.scans.device import Scans
 from ..devices import Device
+from . import queue
 from .frames import Frames
+from .page import page_of
 
 if TYPE_CHECKING:
     from .session import Session
 
 BUILT_IN: dict[str, Callable[["Session"], Device | None]] = {
     "journal": lambda s: s.journal,
+    "access": lambda s: s.access,
     "protocol": lambda s: Conductor(s.rack, s.job),
-    "frames": lambda s: Frames(s.rings) if s.rings else None,
+    "frames": lambda s: Frames(s) if s.rings else None,
     "locks": lambda s: Locks(s.rack),
     "scans": lambda s: Scans(s.rack),
     "reactions": lambda s: Reactions(s.rack, s.rings, lambda: s.run and s.run.path),
+    "queue": lambda s: queue.Queue(s) if s.serving and s.serving.settings["protocols"] else None,
+    "runs": lambda s: s.serving and queue.Runs(s.serving.data, s.serving.inside),
+    "page": page_of,
 }

@@ -24,10 +24,11 @@ from ..devices import (
 
 _RIGS_OWN = {
     *("set", "command", "reading", "change", "refused", "failed", "fault", "safe", "unsafe"),
-    *("trip", "halt", "stopped", "start", "end", "join", "leave"),
+    *("trip", "halt", "stopped", "start", "end", "join", "leave", "lease"),
 }
 """Kinds that the rig acts on, or that the record would be false with."""
 MAX_BACKLOG = 100_000
+_LONGEST_LINE = 100_000
 
 
 class _Subscription:
@@ -99,6 +100,15 @@ class Journal(Device):
         if sync:
             await self.gate.sync()
 
+    @command(passive=True, quiet=True, needs="watch")
+    async def typed(self, line: int, text: str, outcome: str = "") -> None:
+        """For a shell: records a line, and then its `outcome` with the message as `text`."""
+        line, text, name = int(line), str(text)[:_LONGEST_LINE], caller.get().name
+        if outcome:
+            self.events.emit("typed end", name, line=line, outcome=str(outcome)[:20], message=text)
+        else:
+            self.events.emit("typed", name, line=line, text=text)
+
     @command(passive=True, timeout=inf)
     async def ask(self, question: str) -> str:
         """Puts a question to the person at the rig, and returns what they type."""
@@ -112,7 +122,7 @@ class Journal(Device):
         self.events.emit("answer", caller.get().name, question=question, answer=answer)
         return answer
 
-    @stream(passive=True, quiet=True)
+    @stream(passive=True, quiet=True, needs="watch")
     @asynccontextmanager
     async def follow(
         self,

@@ -5,11 +5,11 @@ import signal
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from .process import CLOSING, ENDING, Charge, Report, RigProcess, blank_report
+from .process import CLOSING, ENDING, Attach, Charge, Report, RigProcess, blank_report
 from .questions import Ask
 from .system import leave_note, relay_signals, socket_address
 
@@ -25,6 +25,7 @@ class PrivateRig:
     """The rig is made safe when this is closed, or when this process dies.
 
     A trip, an emergency stop or a fault stops all jobs and makes it safe, but the session goes on.
+    With `attach`, the process stands in for a server, and only what was started here is undone.
     """
 
     def __init__(
@@ -33,10 +34,14 @@ class PrivateRig:
         out: Location = None,
         ask: Ask | None = None,
         name: str = "shell",
+        attach: Attach | None = None,
     ) -> None:
         self.report: Report = blank_report()
         """How the session ended, once it has."""
         charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=False, owner=name)
+        if attach:
+            charge["attach"] = attach
+        self._remote = bool(attach)
         self._process = RigProcess(charge, ask)
         self._closing = threading.Event()
         self._clients: list[Client] = []
@@ -61,8 +66,7 @@ class PrivateRig:
 
     def interrupt(self) -> None:
         """Has the jobs in the foreground stopped, whatever this process does next."""
-        self._process.signals.append(signal.SIGINT)
-        self._process.tell(signal.SIGINT)
+        self._process.pass_on(signal.SIGINT)
 
     def relay_signals(self) -> None:
         """Has Ctrl-C interrupt even while the GIL is held, and other signals end the session."""
@@ -82,33 +86,25 @@ class PrivateRig:
         """A connection for this trio loop. It works as the owner, unless it has a `name`."""
         import trio
 
-        from ..devices import StrettoError, ungrouped
-        from .link import Channel, Client, Place
+        from ..devices import StrettoError
+        from .link import Channel, Place, connected
 
         self._place = self._place or Place()
-        with Channel(socket_address(self._process.folder)) as channel, ungrouped():
-            client = Client(channel, on_end, on_warning, None if name else self._place)
-            async with trio.open_nursery() as nursery:
-                listening = trio.CancelScope(shield=True)  # a cancelled call waits for its answer
-
-                @trio.lowlevel.enable_ki_protection
-                async def listen() -> None:
-                    with listening:
-                        await client.listen()
-
-                nursery.start_soon(listen)
-                self._clients.append(client)
-                try:
-                    try:
-                        await client.begin({}, name)
-                    except StrettoError:
-                        await trio.to_thread.run_sync(self._watcher.join, abandon_on_cancel=True)
-                        raise StrettoError(self.report["message"]) from None
-                    yield client
-                finally:
-                    self._clients.remove(client)
-                    client.leave()
-                    listening.cancel()
+        place = None if name else self._place
+        async with AsyncExitStack() as stack:
+            channel = stack.enter_context(Channel(socket_address(self._process.folder)))
+            try:
+                client = await stack.enter_async_context(
+                    connected(channel, name, on_warning=on_warning, on_end=on_end, place=place)
+                )
+            except StrettoError as error:
+                await trio.to_thread.run_sync(self._watcher.join, abandon_on_cancel=True)
+                raise (type(error) if self._remote else StrettoError)(
+                    self.report["message"]
+                ) from None
+            self._clients.append(client)
+            stack.callback(self._clients.remove, client)
+            yield client
 
     @asynccontextmanager
     async def connect(self, name: str | None = None, **listeners: Any) -> AsyncGenerator["Rig"]:

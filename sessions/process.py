@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import NotRequired, Self, TypedDict
 
 from .guardian.backstop import Backstop
 from .questions import Ask, answering
@@ -16,6 +16,24 @@ PROTOCOL_GONE, PAUSE, CLOSING = 0, 254, 255
 REPORT, ENDING = "report.json", "ending.json"
 
 
+class Serve(TypedDict):
+    """The options of `stretto serve`."""
+
+    rig: str
+    data: str
+    protocols: str
+    bind: str
+    port: int
+
+
+class Attach(TypedDict):
+    """The server to work with, in place of a rig of one's own."""
+
+    address: str
+    needs: list[str]
+    """The devices, graphs and interlocks that it must have."""
+
+
 class Charge(TypedDict):
     """What the rig's process is to do."""
 
@@ -24,6 +42,8 @@ class Charge(TypedDict):
     resume: bool
     owner: str
     """The name of a session that outlasts faults and Ctrl-C; nothing for one protocol's."""
+    serve: NotRequired[Serve]
+    attach: NotRequired[Attach]
 
 
 class Report(TypedDict):
@@ -63,7 +83,7 @@ class RigProcess:
             with listen_in(folder) as door:
                 # In a session of its own, it outlives the terminal and whatever ends this group.
                 self._host = spawn(
-                    "cli.host",
+                    "remote.deputy" if "attach" in charge else "cli.host",
                     *(folder, str(backstop.outlet), str(door.fileno()), str(os.getpid())),
                     stdin=far_end,
                     pass_fds=[backstop.outlet, door.fileno()],
@@ -84,6 +104,10 @@ class RigProcess:
         if self._pipe:
             with suppress(OSError):
                 os.write(self.lifeline, bytes([byte]))
+
+    def pass_on(self, signal: int) -> None:
+        self.signals.append(signal)
+        self.tell(signal)
 
     def watch(self, tick: Callable[[], float], stopping: Callable[[], bool]) -> None:
         """Waits for it to end. `tick` passes some time, and says how much."""

@@ -30,6 +30,7 @@ from ..devices import (
     TemperatureController,
     Valve,
 )
+from .relay.link import DRIVER, FramesLink
 from .spelling import suggest
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from ..control.graphs import LiveGraph
     from ..control.protocols.conductor import Conductor
     from ..control.safety import Safety
+    from .access import Access
     from .frames import Frames
     from .journal import Journal
 
@@ -120,6 +122,7 @@ class Rig(Proxy):
     image: "LiveGraph"
     protocol: "Conductor"
     journal: "Journal"
+    access: "Access"
     frames: "Frames"
 
     _link: Link
@@ -130,9 +133,10 @@ class Rig(Proxy):
         for name, description in descriptions.items():
             about = {"name": name, "rig": self, "description": description}
             devices[name] = device = Proxy(f"rig.{name}", about)
+            way = FramesLink(link) if description.driver == DRIVER else link
             for key, member in description.members.items():
                 about = {"name": f"{name}.{key}", "device": device, "rig": self}
-                vars(device)[key] = _member(name, key, member, about, link, awaits)
+                vars(device)[key] = _member(name, key, member, about, way, awaits)
         super().__init__("rig", {**devices, "_devices": devices, "_link": link})
 
     def __getitem__(self, name: str) -> Any:

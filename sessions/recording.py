@@ -24,7 +24,7 @@ class Recording:
     def __init__(self, events: Events, on_loss: Callable[[Ending], object]) -> None:
         self.summary = ""
         self._events, self._on_loss = events, on_loss
-        self._listening = ExitStack()
+        self._listening: ExitStack | None = None
 
     async def open(self, out: str | os.PathLike[str] | None, **about: Any) -> None:
         token = trio.lowlevel.current_trio_token()
@@ -38,16 +38,25 @@ class Recording:
                     partial(self._events.emit, "warning", "recorder", message=message)
                 )
 
-        path = Path(out) if out else await trio.to_thread.run_sync(_fresh_folder)
+        path = Path(out) if out else await trio.to_thread.run_sync(fresh_folder)
         self.run = await trio.to_thread.run_sync(
             partial(RunWriter, path, on_problem=on_problem, **about)
         )
+
+    def begin(self) -> None:
+        self._listening = ExitStack()
         self._listening.enter_context(self._events.listening(self.run.event))
+
+    def end(self, ending: Ending) -> None:
+        """Takes its last event. Another run can `begin` straight afterwards, and none is lost."""
+        if self._listening:
+            with self._listening:
+                self._events.emit("end", "session", **ending._asdict())
+        self._listening = None
 
     async def close(self, ending: Ending) -> Ending:
         """A disk that fails now fails the run, but must not hide a device that is still on."""
-        with self._listening:
-            self._events.emit("end", "session", **ending._asdict())
+        self.end(ending)
         try:
             with trio.CancelScope(shield=True):
                 self.summary = str(await trio.to_thread.run_sync(self.run.close, *ending))
@@ -58,10 +67,10 @@ class Recording:
         return ending
 
 
-def _fresh_folder() -> Path:
+def fresh_folder(parent: Path = Path("runs"), suffix: str = "") -> Path:
     """Makes the folder at once, so that runs which start in the same second get one each."""
-    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
-    names = (Path("runs", f"{stamp}_{n}" if n > 1 else stamp) for n in count(1))
+    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}{suffix}"
+    names = (parent / (f"{stamp}_{n}" if n > 1 else stamp) for n in count(1))
     return next(filter(_is_ours, names))
 
 

@@ -20,6 +20,8 @@ class Resumption:
         self._about: dict[str, Any] = metadata.get("protocol") or {}
         if "options" not in self._about:
             raise StrettoError(f"{path} was not made by `stretto run`, so it has no protocol")
+        if "client" in self._about:  # whose paths and options must start nothing here
+            raise StrettoError(f"{path} was run from a client, so its protocol is not here")
         self.folder = Path(self._about["folder"])
         self.protocol = Path(self._about["name"])
         self.options: list[str] = self._about["options"]

@@ -29,6 +29,11 @@ class RigTables:
             self.text = self._read() if text is None else text
             self.tables = self._parse(self.text)
 
+    def names(self) -> list[str]:
+        """Of its devices, graphs and interlocks."""
+        devices = [name for name in self.tables if name != "interlocks"]
+        return [*devices, *self.tables.get("interlocks", ())]
+
     def drivers(self) -> dict[str, type[Device]]:
         """The class of each instrument."""
         return {

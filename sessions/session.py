@@ -4,7 +4,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Generator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -20,7 +20,6 @@ from ..devices import (
     Events,
     InterlockError,
     Rack,
-    StateError,
     StrettoError,
     UnsafeError,
     caller,
@@ -29,6 +28,7 @@ from ..devices import (
     plain,
     ungrouped,
 )
+from .access import Access
 from .builtin import BUILT_IN
 from .guardian.ward import Guardian
 from .interlocks import rehearse
@@ -38,6 +38,9 @@ from .questions import ask_here, show
 from .recording import Recording
 from .rig_file import RigFile
 
+if TYPE_CHECKING:
+    from .remote.serving import Serving
+
 Folder = str | PathLike[str] | None
 
 
@@ -46,11 +49,15 @@ class Session:
 
     rack: Rack
     safety: Safety
+    access: Access
     _file: RigFile
     _guardian: Guardian
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, folder: str = "") -> None:
         self.job = job
+        self.folder = folder
+        """The private one that holds the local socket, if there is one."""
+        self.serving: Serving | None = None
         self.journal = Journal()
         self.rings: dict[Camera, Ring] = {}
         self.run: RunWriter | None = None
@@ -63,7 +70,7 @@ class Session:
         self,
         file: RigFile,
         guardian: Guardian,
-        out: Folder,
+        out: Folder | Callable[[], Folder],
         protocol: dict[str, Any] | None = None,
         *,
         resume: bool = False,
@@ -72,6 +79,7 @@ class Session:
         """Runs the job in the block, in a first run. No folder is made until the rig is usable."""
         job, self._file, self._guardian = self.job, file, guardian
         ending: Ending | None = None
+        choose, out = (out, None) if callable(out) else (lambda: out, out)
         events = await _continuing(out) if resume else None
         if out and not resume:
             refuse_existing(out)
@@ -94,7 +102,7 @@ class Session:
                         if isinstance(camera, Camera):
                             ring = Ring(camera.shape, camera.dtype, loans=camera.loans)
                             camera.slots = self.rings[camera] = stack.enter_context(ring)
-                    await self._record(out, protocol, resume)
+                    await self._record(await self._new_run(choose(), protocol, resume))
                     self.rack.gate.sync, self.rack.gate.ask = self._sync, ask
                     for control, camera in file.controls.values():
                         if not isinstance(control, Counter):
@@ -120,6 +128,7 @@ class Session:
         """Adds to the rack all that is no instrument."""
         self.safety = Safety(self.rack, self.job, interlocks)
         self.safety.built_in = True
+        self.access = Access(self.rack, self.job, owned=not self.serving)
         await self.rack.add({"safety": self.safety})
         await self.rack.add(controls)
         built = {name: device for name, make in BUILT_IN.items() if (device := make(self))}
@@ -129,12 +138,30 @@ class Session:
             device.built_in = True
         await self.rack.add(built)
 
-    async def begin_run(self, out: Folder, protocol: dict[str, Any] | None = None) -> None:
-        """Opens another run, after `end_run`. The events' numbers and clock go on."""
-        if self.run:
-            raise StateError(f"The run {self.run.path} is still open.")
-        await self._record(out, protocol, False)
-        self._announce()
+    async def switch_run(
+        self,
+        ending: Ending,
+        out: Folder,
+        protocol: dict[str, Any] | None = None,
+        resume: bool = False,
+    ) -> Ending:
+        """Like `end_run`, with the next run taking over. The events' numbers and clock go on."""
+        earlier = await _continuing(out) if resume else None
+        former, recording = self.recording, await self._new_run(out, protocol, resume)
+        assert former
+        former.end(ending)
+        if earlier:
+            self.rack.events.catch_up(earlier)
+        try:
+            await self._record(recording)
+            self._announce()
+        finally:
+            ending = await former.close(ending)
+        return ending
+
+    def installed(self) -> set[str]:
+        """The names of the devices, graphs and interlocks."""
+        return {*self.rack.devices, *self.safety.interlocks()}
 
     async def end_run(self, ending: Ending) -> Ending:
         """Closes the present run, if there is one, and says how it came out."""
@@ -143,10 +170,16 @@ class Session:
         self.run, self.journal.folder.value = None, ""
         return await self.recording.close(ending)
 
-    async def _record(self, out: Folder, protocol: dict[str, Any] | None, resume: bool) -> None:
+    async def _new_run(
+        self, out: Folder, protocol: dict[str, Any] | None, resume: bool
+    ) -> Recording:
         recording = Recording(self.rack.events, self.job.stop)
         rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
         await recording.open(out, rig=rig, protocol=protocol, resume=resume)
+        return recording
+
+    async def _record(self, recording: Recording) -> None:
+        recording.begin()
         self.recording, self.run = recording, recording.run
         self.journal.folder.value = str(self.run.path)
         await self._guardian.record_in(self.run.path)

@@ -253,3 +253,28 @@ async def read_lifeline(parent: int, handle: Callable[[int], object]) -> None:
 def silence(stream: TextIO) -> None:
     """Sends a stream whose reader has gone to nowhere, so that flushing it at exit cannot fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def leave_secret(file: Path, text: str, replace: bool) -> None:
+    """Writes a file whole, for its owner alone. Unless it is to `replace` one, the first stands."""
+    import tempfile
+
+    descriptor, draft = tempfile.mkstemp(dir=file.parent, suffix=".part")
+    try:
+        with os.fdopen(descriptor, "w") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(descriptor)
+        with suppress(FileExistsError):
+            (os.replace if replace else os.link)(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def open_to_others(path: Path) -> bool:
+    return bool(path.stat().st_mode & 0o077)
+
+
+def give_way() -> None:
+    """Has this process wait for the rig's when cores are short."""
+    os.nice(5)

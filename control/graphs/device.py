@@ -97,7 +97,7 @@ class LiveGraph(Device):
             finding.value = result[name]
         return {name: result[name] for name in self._findings}
 
-    @stream(passive=True)
+    @stream(passive=True, needs="watch")
     @asynccontextmanager
     async def results(self) -> AsyncGenerator[AsyncIterable[dict[str, Any]]]:
         """Gives the readings of every frame, with its `frame` number and `time`."""
@@ -108,13 +108,13 @@ class LiveGraph(Device):
         with self._feeder.following() as results:
             yield _Rows(results, self._findings)
 
-    @command(passive=True, quiet=True, timeout=30)
+    @command(passive=True, quiet=True, timeout=30, needs="watch")
     async def outlook(self) -> Outlook:
         """Starts the camera, and says how to tell the frames that it exposes from now on."""
         await self._start_camera()
         return self._outlook()
 
-    @command(passive=True, quiet=True)
+    @command(passive=True, quiet=True, needs="watch")
     async def ring(self) -> str:
         """The address of the camera's ring, for `stretto.acquisition.ring.attach`."""
         if not self._ring:
@@ -163,14 +163,12 @@ class NamedGraph(LiveGraph):
     """A graph that the rig file names. Its results are readings, and its parameters settings."""
 
     def __init__(self, graph: "Graph", parameters: Mapping[str, float]) -> None:
-        if not graph.readings:
-            raise StrettoError("the graph has no output that is a number, such as a `mean`")
         numbers = {name: value for name, value in graph.parameters.items() if np.ndim(value) == 0}
         super().__init__(graph.readings, {**numbers, **parameters})
-        self._given = graph
+        self.graph = graph
 
     def _graph(self) -> "Graph":
-        return self._given
+        return self.graph
 
 
 class Image(LiveGraph):

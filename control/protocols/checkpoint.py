@@ -63,6 +63,10 @@ class Usage:
                 order = Order(device.name, call.name, "command", call.data["arguments"])
                 self._started[f"{device.name}.{undo}"] = order
 
+    def forget(self) -> None:
+        self._used.clear()
+        self._started.clear()
+
     def hear(self, event: Event) -> None:
         if event.kind == "command":
             self._started.pop(event.source, None)

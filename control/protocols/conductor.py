@@ -171,7 +171,7 @@ class Conductor(Device):
         declared.check(self._rack)
         self._rinse = declared
 
-    @command(passive=True, quiet=True)
+    @command(passive=True, quiet=True, needs="watch")
     async def is_rehearsal(self) -> bool:
         """Whether this is a dry run."""
         return self.rehearsing
@@ -215,7 +215,7 @@ class Conductor(Device):
     async def connect(self) -> None:
         self.gate.preparations.insert(0, self._pause.prepare)
         self.gate.guards.append(self._usage.see)
-        self._root.aftermath.append(self._after)
+        self._root.aftermath += [self._after, self._start_afresh]
 
     async def run(self) -> None:
         with self.events.listening(self._hear, "command", "trip"):
@@ -237,6 +237,13 @@ class Conductor(Device):
             self._pause.abandon()
             self.warn(f"rinsing with {self._rinse.volume} after the fault; Ctrl-C stops that")
             self.warn(await self._rinse.run(self._rack))
+
+    async def _start_afresh(self, _: Ending) -> None:
+        """On a shared rig, whoever has control next inherits nothing."""
+        if not self._root.ending:
+            self._pause.abandon()
+            self._usage.forget()
+            self._rinse, self._emergency, self._timetable = None, False, Timetable()
 
     async def _read_progress(self) -> Progress:
         return self.report()

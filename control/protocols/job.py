@@ -133,6 +133,18 @@ class Job(Caller):
             if job.foreground:
                 job.stop(Ending("interrupted", "Stopped by Ctrl-C."))
 
+    async def hand_back(self, secure: Callable[[], Awaitable[None]]) -> None:
+        """Leaves the rig fit for somebody else: the undo, `secure`, and the top job's aftermath."""
+        top, ending = self._top(), self.ending or Ending("completed")
+        if not self.ending:
+            await self._take_back(self.undo, whole_rig=False)
+        if not top.ending:  # which sees to the rest itself
+            await secure()
+            for work in top.aftermath:
+                with top.cancel_scope(self._afterwards):
+                    await work(ending)
+                self._afterwards = trio.CancelScope()
+
     @contextmanager
     def cancel_scope(self, scope: trio.CancelScope | None = None) -> Generator[trio.CancelScope]:
         """A scope that is cancelled if the job is stopped while it lasts."""
@@ -230,6 +242,9 @@ class Job(Caller):
         job = caller.get()
         return job if isinstance(job, Job) and job.within(self) else self
 
+    def _top(self) -> "Job":
+        return self.parent._top() if isinstance(self.parent, Job) else self
+
     def _at_work(self) -> set["Job"]:
         return {job for job in self._tree.scopes.values() if job.within(self)}
 
@@ -272,23 +287,25 @@ class Job(Caller):
 
     @trio.lowlevel.enable_ki_protection
     async def _unwind(self, ending: Ending, done: trio.Event) -> None:
-        rack, due, top = self._tree.rack, self._tree.due, self
-        undo = {key: due[key] for key in self.undo}
-        names = [f"{device.name}.{command}" for device, command in undo]
+        names = [f"{device.name}.{command}" for device, command in self.undo]
         if ending.outcome != "completed":
-            rack.events.emit("stopped", self.name, **ending._asdict(), undo=names)
-        while isinstance(top.parent, Job):
-            top = top.parent
-        if self is top:
-            failures = await take_back_all(rack, list(undo))
-        elif failures := await take_back(rack, list(undo), self):
-            top.fail(UnsafeError.about(failures))
-        if failures and self is top:
+            self._tree.rack.events.emit("stopped", self.name, **ending._asdict(), undo=names)
+        await self._take_back(self.undo, whole_rig=not self.parent)
+        done.set()
+
+    @trio.lowlevel.enable_ki_protection
+    async def _take_back(self, commands: list[tuple[Device, str]], whole_rig: bool) -> None:
+        rack, due = self._tree.rack, self._tree.due
+        undo = {key: due[key] for key in commands}
+        if whole_rig:
+            failures = await take_back_all(rack, commands)
+        elif failures := await take_back(rack, commands, self):
+            self._top().fail(UnsafeError.about(failures))
+        if failures and whole_rig:
             rack.events.emit("warning", self.name, message=str(UnsafeError.about(failures)))
         for key, job in undo.items():
             if due.get(key) is job and key[0].name not in failures:
                 del due[key]
-        done.set()
 
     async def _recover(
         self, ending: Ending, refuse: Callable[[Call], None], done: trio.Event

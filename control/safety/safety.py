@@ -44,10 +44,10 @@ class Safety(Device):
         self._securing = Counter[Device]()
         self._to_secure, self._backlog = trio.open_memory_channel[Device](math.inf)
 
-    @command(stops=True, timeout=math.inf)
+    @command(stops=True, timeout=math.inf, needs="control")
     async def emergency_stop(self, reason: str = "the protocol asked for it") -> None:
         """Makes every device safe at once. Nothing can be started again until `reset`."""
-        self._trip(EMERGENCY, str(reason), self._rack.devices.values())
+        self._trip(EMERGENCY, str(reason)[:1000], self._rack.devices.values())
         await self._settle()
         self._rack.check_safe()
 
@@ -80,6 +80,9 @@ class Safety(Device):
             await self._settle()
             self._rack.check_safe()
             raise InterlockError(account)
+
+    def interlocks(self) -> list[str]:
+        return [lock.name for lock in self._interlocks]
 
     def account(self) -> str:
         """What is latched, and why."""

@@ -11,7 +11,7 @@ import msgspec
 
 from .errors import StrettoError
 from .events import Events, plain
-from .gate import Call, Gate, Rules
+from .gate import Call, Gate, Needs, Rules
 from .parameters import Reading, Setting
 
 Command = TypeVar("Command", bound=Callable[..., Coroutine[Any, Any, Any]])
@@ -28,6 +28,8 @@ class Member(msgspec.Struct, frozen=True):
     stops: bool = False
     signature: str = ""
     """A command's or stream's arguments, as Python writes them."""
+    needs: Needs = "watch"
+    """To call or set it. Anybody may read."""
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -122,15 +124,15 @@ class Device:
 
     def describe(self) -> Description:
         members = {
-            name: Member("setting", parameter.unit, parameter.limits)
+            name: Member("setting", parameter.unit, parameter.limits, needs="lease")
             if isinstance(parameter, Setting)
             else Member("reading", parameter.unit)
             for name, parameter in self.parameters().items()
         }
         for name, method in self._offers():
-            help = inspect.getdoc(method) or ""
+            help, rules = inspect.getdoc(method) or "", method.rules
             members[name] = Member(
-                method.member_kind, help=help, stops=method.rules.stops, signature=_takes(method)
+                method.member_kind, None, None, help, rules.stops, _takes(method), rules.needs
             )
         driver = f"{type(self).__module__}:{type(self).__qualname__}"
         return Description(self.family, driver, members, inspect.getdoc(self) or "", self.built_in)
@@ -150,14 +152,16 @@ def command(
     timeout: float = 10.0,
     passive: bool = False,
     quiet: bool = False,
+    needs: Needs = "lease",
 ) -> Callable[[Command], Command]:
     """Offers an async method to protocols, through the gate. `Rules` explains the arguments."""
 
     def offer(method: Command) -> Command:
-        admit = _admission(method, rules := Rules(states, undo, stops, timeout, passive, quiet))
+        rules = Rules(states, undo, stops, timeout, passive, quiet, needs)
+        admit = _admission(method, rules)
 
         @functools.wraps(method)
-        async def gated(device: Device, *args: Any, **kwargs: Any) -> Any:
+        async def gated(device: Device, /, *args: Any, **kwargs: Any) -> Any:
             call = await admit(device, args, kwargs)
             return await device.gate.drive(call, lambda: method(device, *args, **kwargs))
 
@@ -168,17 +172,21 @@ def command(
 
 
 def stream(
-    *, states: Collection[str] | None = None, passive: bool = False, quiet: bool = False
+    *,
+    states: Collection[str] | None = None,
+    passive: bool = False,
+    quiet: bool = False,
+    needs: Needs = "lease",
 ) -> Callable[[Stream], Stream]:
     """Offers an async context manager that yields an async iterable, for `async with`."""
 
     def offer(method: Stream) -> Stream:
-        rules = Rules(states, timeout=math.inf, passive=passive, quiet=quiet)
+        rules = Rules(states, timeout=math.inf, passive=passive, quiet=quiet, needs=needs)
         admit = _admission(method, rules)
 
         @functools.wraps(method)
         @asynccontextmanager
-        async def gated(device: Device, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
+        async def gated(device: Device, /, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
             await admit(device, args, kwargs)
             async with method(device, *args, **kwargs) as items:
                 yield items

@@ -17,8 +17,16 @@ class StateError(StrettoError):
     """The device's state forbids the call. Nothing was sent."""
 
 
+class AccessError(StrettoError):
+    """The caller may not do this, or somebody else has control. Nothing was sent."""
+
+
 class DeviceError(StrettoError):
     """An instrument failed, or did not answer in time."""
+
+
+class LinkError(DeviceError):
+    """The connection to a server is down. A call that was under way may have been begun."""
 
 
 class InUseError(DeviceError):

@@ -37,6 +37,15 @@ class Events:
         """Seconds on the session's clock. Any thread may ask."""
         return self._clock() - self._start
 
+    @property
+    def count(self) -> int:
+        """The number that the next event gets."""
+        return self._count
+
+    def catch_up(self, other: "Events") -> None:
+        """Moves the numbers and the clock forward, so that neither is behind the other's."""
+        self._count, self._start = max(self._count, other._count), min(self._start, other._start)
+
     def emit(self, kind: str, source: str, /, **data: Any) -> Event:
         return self.put(kind, source, data)
 

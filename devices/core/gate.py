@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .device import Device
 
 T = TypeVar("T")
+Needs = Literal["watch", "control", "lease"]
 _NO_ANSWER = "no answer in time; check the instrument and its cable"
 
 
@@ -55,6 +56,8 @@ class Rules:
     """It starts nothing hazardous, so neither an interlock nor an emergency stop holds it up."""
     quiet: bool = False
     """It changes no instrument, and the journal need not hear that it was called."""
+    needs: Needs = "lease"
+    """Who may call it on a shared rig: anybody, whoever may control, or the one who does."""
 
 
 @dataclass(slots=True, eq=False)

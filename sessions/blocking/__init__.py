@@ -7,8 +7,9 @@ from typing import Any
 
 from ...control import feedback, protocols, scans
 from ...devices import StateError
+from ..queue import fetching
 from .mirror import call, portal_of
-from .rig import BlockingRig, open_portals, open_rig
+from .rig import BlockingRig, connect, open_portals, open_rig
 
 _LEFT_OUT = {
     *("together", "step", "track", "rinse_after_fault"),  # they make sense only in a protocol
@@ -36,5 +37,6 @@ _blocks = {
     if name.islower() and name not in _LEFT_OUT
 }
 globals().update(_blocks)
-__all__ = ["BlockingRig", "open_rig"]
+fetch = _counterpart(fetching.fetch)
+__all__ = ["BlockingRig", "connect", "fetch", "open_rig"]
 __all__ += _blocks  # pyright: ignore[reportUnsupportedDunderAll]

@@ -3,13 +3,15 @@
 import atexit
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
 from ...devices import DeviceError, StrettoError, UnsafeError
 from ..cli.exits import complain
 from ..private import Location, PrivateRig
+from ..process import Attach
+from ..questions import Ask
 from .mirror import Mirror, call
 from .portal import Portal
 
@@ -95,7 +97,22 @@ def open_rig(rig_file: Location = None, out: Location = None) -> BlockingRig:
 
     The rig is made safe when it is closed, and when this program ends or dies.
     """
+    rig = _open(lambda ask: PrivateRig(rig_file, out, ask, name="script"))
+    if rig_file is None:
+        print("Using the simulated rig: no real instrument is touched.")
+    return rig
 
+
+def connect(address: str = "localhost", *, needs: Iterable[str] = ()) -> BlockingRig:
+    """The rig that `stretto serve` runs at `[KEY@]HOST[:PORT]`.
+
+    What this program has started is undone when the rig is closed, and when it ends or dies.
+    """
+    attach = Attach(address=address, needs=[needs] if isinstance(needs, str) else list(needs))
+    return _open(lambda ask: PrivateRig(ask=ask, name="script", attach=attach))
+
+
+def _open(start: Callable[[Ask | None], PrivateRig]) -> BlockingRig:
     def ask_in_notebook(question: str, check: Callable[[], None]) -> str:
         answer = Future[str]()
 
@@ -113,12 +130,10 @@ def open_rig(rig_file: Location = None, out: Location = None) -> BlockingRig:
 
     ipython = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     ask = ask_in_notebook if hasattr(ipython, "kernel") else None
-    portal = Portal(PrivateRig(rig_file, out, ask, name="script"))
+    portal = Portal(start(ask))
     try:
         portal.start()
     except BaseException as error:
         portal.stop(error)
         raise
-    if rig_file is None:
-        print("Using the simulated rig: no real instrument is touched.")
     return BlockingRig(portal, ipython)

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import traceback
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import trio
 
 from ...control.protocols import Ending, Job
-from ...devices import Rack, StrettoError, UnsafeError, ungrouped
+from ...devices import StrettoError, UnsafeError, ungrouped
 from ..guardian.ward import Guardian
 from ..link import Channel
 from ..link.server import Server
@@ -71,20 +72,25 @@ class Host:
         self.report["outcome"] = self.report["outcome"] or outcome
 
     async def _serve(self) -> None:
-        charge, session = self._charge, Session(self._job)
+        charge, session = self._charge, Session(self._job, self._folder)
         file = RigFile(charge["rig"] or None, self._guardian.start)
         runner, about = (None, None) if self._job.lasting else await self._meet_protocol(file)
-        ask = partial(ask_through, self._folder)
+        ask, out, last = partial(ask_through, self._folder), charge["out"], ExitStack()
+        if "serve" in charge:
+            from ..remote.serving import Serving
+
+            session.serving = last.enter_context(Serving(session, charge["serve"]))
+            out = session.serving.between_runs
         try:
             async with (
-                session.open(
-                    file, self._guardian, charge["out"], about, resume=charge["resume"], ask=ask
-                ),
+                session.open(file, self._guardian, out, about, resume=charge["resume"], ask=ask),
                 trio.open_nursery() as nursery,
             ):
                 self._conductor = session.rack.devices.get("protocol")
                 _keep_pauses_short()
-                nursery.start_soon(self._admit, nursery, session.rack)
+                nursery.start_soon(self._admit, nursery, session)
+                if session.serving:
+                    nursery.start_soon(session.serving.receive_clients)
                 if runner:
                     await runner.serve(session.rack, self._job)
                     self.report["winding_up"] = runner.winding_up
@@ -94,6 +100,7 @@ class Host:
                 await self._job.stopped.wait()
                 nursery.cancel_scope.cancel()
         finally:
+            last.close()
             if session.recording:
                 self.report["summary"] = session.recording.summary
                 self.report["folder"] = str(session.recording.run.path)
@@ -112,11 +119,11 @@ class Host:
         await trio.lowlevel.wait_readable(self._door)
         return Channel(self._door.accept()[0])
 
-    async def _admit(self, nursery: trio.Nursery, rack: Rack) -> None:
+    async def _admit(self, nursery: trio.Nursery, session: Session) -> None:
         async def attend(channel: Channel) -> None:
             with channel:
                 self._servers.add(server := Server(channel, self._jobs))
-                await server.serve(rack, self._job)
+                await server.serve(session.rack, self._job, session.access)
                 self._servers.remove(server)
 
         while True:
@@ -130,7 +137,8 @@ class Host:
 
     def _hear(self, byte: int) -> None:
         if byte in STOP_SIGNALS:
-            if self._job.ending or (self._job.lasting and byte == signal.SIGINT):
+            at_prompt = self._job.lasting and "serve" not in self._charge
+            if self._job.ending or (at_prompt and byte == signal.SIGINT):
                 self._job.interrupt()
             else:
                 self.report["signal"] = byte

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..process import PAUSE, PROTOCOL_GONE, Charge, Report, RigProcess, fate
+from ..process import PAUSE, PROTOCOL_GONE, Attach, Charge, Report, RigProcess, Serve, fate
 from ..system import ignore_signals, on_signals, on_suspend, signals_held, spawn
 from .exits import FAILED, UNSAFE, complain, say
 
@@ -18,24 +18,26 @@ _PATIENCE = 5.0
 
 
 def launch(
-    protocol: Path, options: Sequence[str], rig: Path | None, out: Path | None, resume: bool = False
+    protocol: Path,
+    options: Sequence[str],
+    rig: Path | None,
+    out: Path | None,
+    resume: bool = False,
+    attach: Attach | None = None,
 ) -> int:
     """Runs a protocol and returns the exit status."""
-
-    def stop(number: int) -> None:
-        process.signals.append(number)
-        process.tell(number)
-
+    charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=resume, owner="")
+    if attach:
+        charge["attach"] = attach
     with signals_held():
-        process = RigProcess(
-            Charge(rig=str(rig or ""), out=str(out or ""), resume=resume, owner="")
-        )
-        on_signals(stop)
+        process = RigProcess(charge)
+        on_signals(process.pass_on)
     with process:
         on_suspend(None)
+        simulated = "simulated" * (rig is None and attach is None)
         runner = spawn(
             "cli.runner",
-            *(process.folder, str(process.lifeline), str(os.getpid()), "simulated" * (rig is None)),
+            *(process.folder, str(process.lifeline), str(os.getpid()), simulated),
             *(str(protocol), *options),
             pass_fds=[process.lifeline],
         )
@@ -48,6 +50,36 @@ def launch(
             say("\r\x1b[K", end="")  # a protocol that was killed leaves its progress line behind
         report, told = (report, False) if report else process.inquest()
     return conclude(report, runner.returncode, told)
+
+
+def attaching(server: str | None, rig: Path | None) -> Attach | None:
+    """With a server, a rig file only lists what that must have."""
+    needs: list[str] = []
+    if server and rig:
+        from ..rig_tables import RigTables
+
+        needs = RigTables(rig).names()
+    return Attach(address=server, needs=needs) if server else None
+
+
+def serve(rig: Path | None, settings: Serve) -> int:
+    """Serves a rig until a signal comes, and returns the exit status."""
+
+    def tick() -> float:
+        time.sleep(5 * _TICK)
+        return 5 * _TICK
+
+    charge = Charge(rig=str(rig or ""), out="", resume=False, owner="server", serve=settings)
+    with signals_held():
+        process = RigProcess(charge)
+        on_signals(process.pass_on)
+    with process:
+        on_suspend(None)
+        process.watch(tick, lambda: bool(process.signals))
+        ignore_signals()
+        report, told = (last, False) if (last := process.last_words()) else process.inquest()
+    status = conclude(report, 0, told)
+    return 0 if status > 128 else status  # a signal is how a server is meant to end
 
 
 def _watch(process: RigProcess, runner: subprocess.Popen[bytes]) -> None:

@@ -1,6 +1,6 @@
 """Calls between a user's process and the rig's. The rig's end, which is heavy, is in `server`."""
 
-from .channel import Channel
-from .client import Client, Place
+from .channel import Carrier, Channel
+from .client import Client, Place, connected
 
-__all__ = ["Channel", "Client", "Place"]
+__all__ = ["Carrier", "Channel", "Client", "Place", "connected"]

@@ -3,9 +3,10 @@
 import select
 import socket
 import threading
+import time
 from collections import deque
 from contextlib import suppress
-from typing import Self
+from typing import Protocol, Self
 
 import trio
 
@@ -16,6 +17,18 @@ LONGEST = 1 << 29
 """Bytes in a message."""
 _DONTWAIT = int(socket.MSG_DONTWAIT)
 _SELECTABLE = 1024
+
+
+class Carrier(Protocol):
+    """Carries whole messages, in order. `Channel` says what each method does."""
+
+    def send(self, message: bytes) -> None: ...
+
+    def receive(self, patience: float = 0) -> list[bytes]: ...
+
+    async def wait(self) -> None: ...
+
+    def clock(self) -> float: ...
 
 
 class Channel:
@@ -82,6 +95,10 @@ class Channel:
     async def wait(self) -> None:
         """Returns when there may be something to receive."""
         await trio.lowlevel.wait_readable(self._socket)
+
+    def clock(self) -> float:
+        """A time that the other side's clock has surely reached."""
+        return time.monotonic()
 
     def _send_the_rest(self) -> None:
         while True:

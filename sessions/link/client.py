@@ -5,24 +5,36 @@ from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from itertools import count
+from math import inf
 from time import monotonic
 from typing import Any, Literal, Self
 
 import trio
+from msgspec.structs import asdict
 
 from ...control.protocols import Ending, Interrupted
-from ...devices import Description, DeviceError, InterlockError, StateError, StrettoError
+from ...devices import (
+    Description,
+    DeviceError,
+    Event,
+    InterlockError,
+    LinkError,
+    StateError,
+    StrettoError,
+    ungrouped,
+)
 from . import messages as m
-from .channel import Channel
-from .wire import decode_for_client, encode, from_error, to_error, to_value
+from .channel import Carrier
+from .wire import decode_for_client, encode, from_error, from_value, to_error, to_value
 
 PATIENCE = 15.0
-"""Seconds for the rig to begin a call, and to confirm that one is cancelled or a stream closed."""
+"""Seconds for the rig to confirm that a call is cancelled or a stream closed."""
 _LINGER = 400e-6
 """Seconds to wait for an answer before other tasks get a turn."""
 _TURN = 2e-3
 """Seconds after which they get one even if every answer is quick."""
 _GONE = "The rig's process has ended."
+_EVENTS = ("journal", "follow")
 
 
 class Place:
@@ -58,6 +70,8 @@ class _Replies:
         self.arrival = trio.lowlevel.ParkingLot()
         self.block: trio.CancelScope | None = None
         """The block of an open stream or job, which its failure cancels."""
+        self.opening: m.OpenStream | None = None
+        """That of a subscription to events, which is opened again after a loss of the link."""
 
     async def take(self) -> Any:
         while not self.queue:
@@ -106,7 +120,7 @@ class Client:
 
     def __init__(
         self,
-        channel: Channel,
+        channel: Carrier,
         on_halt: Callable[[Ending], object],
         on_warning: Callable[[str], object],
         place: Place | None = None,
@@ -120,8 +134,9 @@ class Client:
         self._numbers = count(1)
         self._open: dict[int, _Replies] = {}
         self._place = place or Place()
-        self._allowance = PATIENCE
-        """Turns this clock's present into a deadline on the rig's."""
+        self._patience = PATIENCE
+        self._cut: m.Cut | None = None
+        self._suspended: list[_Replies] = []
         self._next_turn = 0.0
 
     @trio.lowlevel.enable_ki_protection
@@ -132,13 +147,14 @@ class Client:
             self._receive(0)
 
     async def begin(
-        self, protocol: dict[str, Any], name: str | None = None
+        self,
+        protocol: dict[str, Any],
+        name: str | None = None,
+        role: Any = None,
+        credential: str = "",
     ) -> dict[str, Description]:
         """The first request: has the rig connected and the run started."""
-        asked = monotonic()
-        clock = await self._request(m.Begin(name, protocol), 0).take()
-        # The rig read its clock at some time in between. On one computer the two are the same.
-        self._allowance += min(max(0, clock - monotonic()), clock - asked)
+        await self._request(m.Begin(name, protocol, role, credential), 0).take()
         return self.descriptions
 
     async def status(self, data: bool = False) -> Any:
@@ -164,13 +180,21 @@ class Client:
             self._next_turn = monotonic() + _TURN
         await trio.lowlevel.checkpoint_if_cancelled()
         call = m.Call(*self._heading(), device, member, verb, tuple(args), kwargs)
+        if verb != "get" and self._patience < PATIENCE:  # a network may deliver it after a timeout
+            left = trio.current_effective_deadline() - trio.current_time()
+            call.deadline += min(0, left - self._patience)
         replies = self._request(call, call.request)
         try:
             self._receive(_LINGER)
             return await replies.take()
+        except LinkError:
+            await self._outwait(call)
+            raise
         finally:
             if not replies.over:
                 await self._end("cancel", replies)
+                if isinstance(replies.failure(), LinkError):
+                    await self._outwait(call)
 
     @asynccontextmanager
     async def stream(
@@ -206,6 +230,8 @@ class Client:
         try:
             job = await replies.take()
             how = "close"
+            if isinstance(opening, m.OpenStream) and (opening.device, opening.member) == _EVENTS:
+                replies.opening = opening
             with trio.CancelScope() as replies.block:
                 if replies.over:
                     raise replies.failure() or StateError("it has ended already")
@@ -224,7 +250,7 @@ class Client:
             raise raised
 
     def _heading(self) -> tuple[int, int | None, float]:
-        return next(self._numbers), self._place.number(), monotonic() + self._allowance
+        return next(self._numbers), self._place.number(), self._channel.clock() + self._patience
 
     def _send(self, message: m.ToRig) -> None:
         self._channel.send(encode(message))
@@ -232,16 +258,52 @@ class Client:
     def _request(self, message: m.ToRig, request: int) -> _Replies:
         if self.lost:
             raise DeviceError(_GONE)
+        if self._cut:
+            raise to_error(self._cut.classes, self._cut.message)
         self._send(message)
         replies = self._open[request] = _Replies(request)
         return replies
 
     async def _end(self, how: Literal["cancel", "close"], replies: _Replies) -> None:
+        if replies in self._suspended:
+            return self._suspended.remove(replies)
         # Waiting means that the next call finds the device as this one left it.
         self._send(m.Steer(replies.request, how))
         with trio.move_on_after(PATIENCE, shield=True):
             while not replies.over:
                 await replies.arrival.park()
+
+    async def _outwait(self, call: m.Call) -> None:
+        """A call that is still on its way is past its deadline when its caller goes on."""
+        if call.verb != "get":
+            with trio.CancelScope(shield=True):
+                await trio.sleep(min(max(0, call.deadline - self._channel.clock()), self._patience))
+
+    def _suspend(self, cut: m.Cut) -> None:
+        if not self._cut:
+            self._on_warning(f"{cut.message.rstrip('.')}.")
+        self._cut = cut
+        for request, replies in list(self._open.items()):
+            if replies.opening and replies.block:
+                self._suspended.append(self._open.pop(request))
+            else:
+                self._handle(m.Failure(request, cut.classes, cut.message))
+
+    def _resume(self, told: str) -> None:
+        """Subscriptions go on, after an event that stands for those that they have missed."""
+        if self._cut:
+            self._on_warning(told)
+        self._cut = None
+        while self._suspended:
+            replies = self._suspended.pop()
+            opening = replies.opening
+            assert opening
+            opening.request, opening.job, opening.deadline = self._heading()[0], None, inf
+            replies.request, self._open[opening.request] = opening.request, replies
+            self._send(opening)
+            missed = Event(-1, 0.0, "missed", "link", {"message": told})
+            replies.queue.append(m.Item(opening.request, from_value(missed)[0], asdict(missed)))
+            replies.arrival.unpark_all()
 
     def _receive(self, patience: float) -> None:
         try:
@@ -250,12 +312,16 @@ class Client:
         except EOFError:
             self.lost = True
             self._handle(m.Halt(Ending("interrupted", _GONE)))
+            self._open |= {replies.request: replies for replies in self._suspended}
+            self._suspended.clear()
             for request in list(self._open):
                 self._handle(m.Failure(request, *from_error(DeviceError(_GONE))))
 
     def _handle(self, message: m.ToClient) -> None:
         if isinstance(message, m.Reply):
             if replies := self._open.get(message.request):
+                if replies.opening and isinstance(message, m.Opened):
+                    return
                 if isinstance(message, m.Result | m.Failure):
                     replies.over = True
                     del self._open[message.request]
@@ -267,10 +333,43 @@ class Client:
                 if replies.arrival:
                     replies.arrival.unpark_all()
         elif isinstance(message, m.Welcome):
-            self.descriptions = message.devices
-            self._handle(m.Result(0, value=message.clock))
+            self.descriptions, self._patience = message.devices, message.patience
+            self._resume(message.missed)
+            self._handle(m.Result(0))
+        elif isinstance(message, m.Cut):
+            self._suspend(message)
         elif isinstance(message, m.Warn):
             self._on_warning(message.message)
         elif not self._halted:
             self._halted = True
             self._on_halt(message.ending)
+
+
+@asynccontextmanager
+async def connected(
+    channel: Carrier,
+    name: str | None = None,
+    role: Literal["watch", "control"] | None = None,
+    credential: str = "",
+    on_warning: Callable[[str], object] = lambda _: None,
+    on_end: Callable[[Ending], object] = lambda _: None,
+    place: Place | None = None,
+) -> AsyncGenerator[Client]:
+    """A client that has begun, and listens for as long as the block lasts."""
+    client = Client(channel, on_end, on_warning, place)
+    listening = trio.CancelScope(shield=True)  # a cancelled call waits for its answer
+
+    @trio.lowlevel.enable_ki_protection
+    async def listen() -> None:
+        with listening:
+            await client.listen()
+
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(listen)
+            try:
+                await client.begin({}, name, role, credential)
+                yield client
+            finally:
+                client.leave()
+                listening.cancel()

@@ -17,6 +17,9 @@ class Begin(Message):
 
     name: str | None
     protocol: dict[str, Any]
+    role: Literal["watch", "control"] | None = None
+    """With one, it is admitted as a party of its own, which obeys the lease."""
+    credential: str = ""
 
 
 class Request(Message):
@@ -82,6 +85,10 @@ class Leave(Message):
 class Welcome(Message):
     devices: dict[str, Description]
     clock: float
+    patience: float = 15.0
+    """Seconds after it is made within which a call must be begun."""
+    missed: str = ""
+    """For a client that has come back: what has happened meanwhile."""
 
 
 class Reply(Message):
@@ -128,5 +135,12 @@ class Warn(Message):
     message: str
 
 
+class Cut(Message):
+    """From a client's own line: the server is out of reach until the next Welcome."""
+
+    classes: list[str]
+    message: str
+
+
 ToRig = Begin | Call | OpenStream | OpenJob | Status | Steer | Stop | WindingUp | Leave
-ToClient = Welcome | Item | Result | Opened | Exhausted | Raise | Failure | Halt | Warn
+ToClient = Welcome | Item | Result | Opened | Exhausted | Raise | Failure | Halt | Warn | Cut

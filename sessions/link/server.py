@@ -12,20 +12,24 @@ from typing import Any
 import trio
 
 from ...control.protocols import Ending, Job
-from ...devices import DeviceError, Event, Rack, StateError, StrettoError, caller
+from ...devices import DeviceError, Event, LimitError, Rack, StateError, StrettoError, caller
 from .. import status
+from ..access import Access, Party
 from . import messages as m
-from .channel import Channel
+from .channel import Carrier
 from .wire import decode_for_rig, encode, from_error, from_value
 
 GRACE = 1.0
 """Seconds for which a client that was stopped can still read and stop, as it winds up."""
 UNHEARD = 2.0
 """Seconds after which a failure that the client is too busy to take in fails its job."""
+MOST_OPEN = 1000
+"""Calls, streams and jobs that one client may have under way."""
 _LINGER = 200e-6
 """Seconds to wait for the next of a series of calls, before other tasks get a turn."""
 _TURN = 1e-3
 """Seconds after which they get one anyway."""
+_MALFORMED = (ValueError, TypeError, RecursionError, StrettoError)
 _job_numbers = count()
 
 
@@ -54,7 +58,7 @@ class _Demand:
 class Server:
     """Serves one client. The client, or the end of its job, can cancel each of its requests."""
 
-    def __init__(self, channel: Channel, jobs: dict[int, Job]) -> None:
+    def __init__(self, channel: Carrier, jobs: dict[int, Job]) -> None:
         """`jobs` is for all of a session's servers, so that the owner's clients can share them."""
         self.winding_up = False
         """The client has taken in that its job is over, so it is not simply stuck."""
@@ -66,10 +70,13 @@ class Server:
         self._scopes: dict[int, trio.CancelScope] = {}
         self._demands: dict[int, _Demand] = {}
         self._jobs = jobs
+        self._party: Party | None = None
+        self._latest = 0
+        self._parting = Ending("completed")
 
     async def greet(self) -> m.Begin | None:
         """The client's first message, or None if it has gone or speaks of something else."""
-        with suppress(EOFError, ValueError, TypeError):
+        with suppress(EOFError, *_MALFORMED):
             while not self._begin:
                 if not self._inbox:
                     await self._channel.wait()
@@ -80,42 +87,61 @@ class Server:
                     break
         return self._begin
 
-    def dismiss(self) -> None:
-        """Treats the client as gone."""
+    def dismiss(self, why: str = "") -> None:
+        """Treats the client as gone, which is a failure if there is a reason."""
+        if why and not self._left.is_set():
+            self._parting = Ending("failed", why)
         self._left.set()
         self._staying.cancel()
 
-    async def serve(self, rack: Rack, owner: Job) -> None:
+    async def serve(self, rack: Rack, owner: Job, access: Access | None = None) -> None:
         """Returns when the client has left, or `owner` has stopped and it has had its time.
 
         A client with a name of its own has by then had all undone that it started.
         """
         if not (begin := await self.greet()):
             return
-        job = owner if begin.name is None else Job(begin.name, owner, lasting=True)
+        if begin.name is None:
+            await self._attend(rack, owner, own=False)
+        elif begin.role and access:
+            async with access.admit(begin.name, begin.role, begin.credential) as party:
+                await self.attend(rack, party)
+        else:
+            job = Job(begin.name, owner, lasting=True)
+            rack.events.emit("join", job.name)
+            await self._attend(rack, job, own=True)
+            if job.ending:
+                with trio.CancelScope(shield=True):
+                    await job.undone.wait()
+                rack.events.emit("leave", job.name)
+
+    async def attend(self, rack: Rack, party: Party, **welcome: Any) -> None:
+        """Serves a client that has been greeted and admitted. Each call is checked."""
+        self._party = party
+        await self._attend(rack, party.job, True, **welcome)
+
+    async def _attend(self, rack: Rack, job: Job, own: bool, **welcome: Any) -> None:
         self._rack, self._own = rack, job
         self._ended = Job(job.name, job)
         """Stands for any job that was stopped, whose stragglers may only read and stop."""
         self._ended.ending = Ending("interrupted")
-        if job is not owner:
-            rack.events.emit("join", job.name)
+        above = job.parent if isinstance(job.parent, Job) else job
         with trio.CancelScope(shield=True), rack.events.listening(self._pass_on, "warning"):
             async with trio.open_nursery() as self._nursery:
-                self._relieve()
-                if not owner.ending:
-                    self._send(m.Welcome(rack.describe(), monotonic()))
+                if not (job.ending or above.ending):
+                    self._send(m.Welcome(rack.describe(), monotonic(), **welcome))
+                    self._relieve()
                     with job.cancel_scope(self._staying):
                         await trio.sleep_forever()
-                if ending := job.ending or owner.ending:
+                else:
+                    self._relieve()
+                if ending := job.ending or above.ending:
                     self._send(m.Halt(ending))
                     with trio.move_on_after(GRACE):
                         await self._left.wait()
-                elif job is not owner:
-                    job.stop(Ending("completed"))
+                elif own:
+                    job.stop(self._parting)
                 self._nursery.cancel_scope.cancel()
-            if job is not owner and job.ending:
-                await job.undone.wait()
-                rack.events.emit("leave", job.name)
 
     def _relieve(self) -> None:
         contextvars.Context().run(self._nursery.start_soon, self._listen)
@@ -132,15 +158,19 @@ class Server:
                     inbox += channel.receive()
                     until = monotonic() + _TURN
                 message = decode_for_rig(inbox.popleft())
-            except (EOFError, ValueError, TypeError):  # nothing can follow on a malformed message
-                return self.dismiss()
+            except EOFError as end:
+                return self.dismiss(str(end) or f"{self._own.name} has vanished.")
+            except _MALFORMED as error:  # nothing can follow on it
+                return self.dismiss(f"{self._own.name} sent a malformed message: {error!s:.200}")
             if not isinstance(message, m.Request):
                 self._hear(message)
                 until = 0.0
-            elif message.request in self._scopes:
-                return self.dismiss()
-            elif await _waits(self._answer(message), self._relieve):
-                return
+            elif message.request <= self._latest:  # so nothing is carried out twice
+                return self.dismiss(f"{self._own.name} used a request's number again.")
+            else:
+                self._latest = message.request
+                if await _waits(self._answer(message), self._relieve):
+                    return
 
     def _hear(self, message: m.Message) -> None:
         match message:
@@ -163,11 +193,14 @@ class Server:
         return job if job and job.within(self._own) else self._ended
 
     async def _answer(self, message: m.Request) -> None:
-        request = message.request
+        request, party = message.request, self._party
         job = self._job(message.job) if isinstance(message, m.Work) else self._own
         scope = self._scopes[request] = trio.CancelScope()
         try:
             with job.cancel_scope(scope):
+                caller.set(job)
+                if party:
+                    self._check(message, party, scope)
                 self._send(m.Result(request, *from_value(await self._work(message, job))))
                 return
             self._send(m.Failure(request, *from_error(job.error or StateError("it was cancelled"))))
@@ -177,16 +210,28 @@ class Server:
                 # Or a protocol that blocks would keep the pump running after counting has failed.
                 with trio.CancelScope() as self._scopes[request]:
                     await trio.sleep(UNHEARD)
-                    job.fail(error)
+                    if not party or party.holds:
+                        job.fail(error)
         finally:
             del self._scopes[request]
+            if party:
+                party.work.discard(scope)
+
+    def _check(self, message: m.Request, party: Party, scope: trio.CancelScope) -> None:
+        if not isinstance(message, m.Call | m.OpenStream):
+            party.require("watch")
+        elif monotonic() <= message.deadline or self._stops(message):  # or it is refused anyway
+            verb = message.verb if isinstance(message, m.Call) else "stream"
+            if party.check(message.device, message.member, verb):
+                party.work.add(scope)
+        if len(self._scopes) > MOST_OPEN and not self._stops(message):
+            raise LimitError(f"a client may have at most {MOST_OPEN} requests under way")
 
     def _work(self, message: m.Request, job: Job) -> Coroutine[Any, Any, Any]:
         if not isinstance(message, m.Work):
             return self._status(isinstance(message, m.Status) and message.data)
         if not monotonic() <= message.deadline and not self._stops(message):
             raise StateError("the call reached the rig too late, and was not carried out")
-        caller.set(job)
         if isinstance(message, m.Call):
             return job.call(
                 message.device, message.member, message.verb, message.args, message.kwargs
@@ -196,7 +241,7 @@ class Server:
         assert isinstance(message, m.OpenStream)
         return self._stream(message, job)
 
-    def _stops(self, message: m.Work) -> bool:
+    def _stops(self, message: m.Request) -> bool:
         if not (isinstance(message, m.Call) and message.verb == "command"):
             return False
         offer: Any = self._rack.offer(message.device, message.member, message.verb)
@@ -209,7 +254,8 @@ class Server:
         request, number = opening.request, next(_job_numbers)
         demand = self._demands[request] = _Demand()
         try:
-            async with parent.job(opening.name, opening.keep, False, opening.foreground) as job:
+            name = opening.name[:200]
+            async with parent.job(name, opening.keep, False, opening.foreground) as job:
                 self._jobs[number] = job
                 self._send(m.Opened(request, number))
                 await demand.wait()

@@ -4,6 +4,7 @@ import inspect
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import trio
 
 from ...control.protocols import Ending, Interrupted
-from ...devices import StrettoError, ungrouped
+from ...devices import LinkError, StrettoError, ungrouped
 from ..private import PrivateRig
 from ..proxy import Rig
 from ..system import ignore_signals, on_signals
@@ -96,8 +97,9 @@ class Interpreter:
     async def _take(self, source: str) -> None:
         self._count += 1
         self._interrupts.pressed = False
-        outcome, message, line = "completed", "", {"line": self._count}
-        await self._rig.journal.note("typed", line | {"text": source})
+        outcome, message = "completed", ""
+        with suppress(LinkError):  # the line's own calls will say so
+            await self._rig.journal.typed(self._count, source)
         try:
             cell = compile_cell(source, self._count, self._names, self._sites)
             cell.ended_jobs = self._jobs.newly_done()
@@ -119,7 +121,8 @@ class Interpreter:
                 self._status = 1
             self._console.tell(message, "error" if outcome == "failed" else "warning")
         self._awaits.missed = None
-        await self._rig.journal.note("typed end", line | {"outcome": outcome, "message": message})
+        with suppress(LinkError):
+            await self._rig.journal.typed(self._count, message, outcome)
 
     async def _play(self, cell: Cell) -> None:
         value = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import trio
 
-from ...devices import Quantity, StrettoError
+from ...devices import AccessError, LinkError, Quantity, StrettoError
 from .console import Console
 from .jobs import Jobs
 from .loops import Loops
@@ -42,8 +42,15 @@ class Lookout:
 
     async def _refresh(self) -> None:
         rates: dict[str, list[tuple[float, int]]] = {}
+        connected = True
         while True:
-            board = await self._loops.client.status(data=True)
+            try:
+                board = await self._loops.client.status(data=True)
+            except (LinkError, AccessError) as error:
+                if connected:
+                    self._console.tell(f"{time.strftime('%H:%M:%S')} {error}", "error")
+                board = {"fields": [("", "not connected", "bad")], "frames": {}, "poll": []}
+            connected = "time" in board
             for place, (camera, frames) in enumerate(board["frames"].items()):
                 history = rates[camera] = [*rates.get(camera, [])[-7:], (board["time"], frames)]
                 if frames is None:

@@ -43,6 +43,8 @@ def tell_of(event: Event) -> tuple[str, str] | None:
     match event.kind:
         case "warning":
             return f"{event.source}: {data.get('message')}", "warning"
+        case "missed" if "message" in data:
+            return data["message"], "warning"
         case "unsafe":
             return f"DANGER: {event.source} could not be made safe: {data['error']}", "error"
         case "pause":

@@ -12,6 +12,7 @@ def run(
     *options: Annotated[str, Parameter(allow_leading_hyphen=True)],
     rig: Path | None = None,
     out: Path | None = None,
+    server: str | None = None,
     resume: Path | None = None,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     landing_rate: str | None = None,
@@ -29,6 +30,9 @@ def run(
         The rig file. By default, the simulated rig.
     out
         The folder for the run, which must be new. By default, one under runs/.
+    server
+        Run it against `stretto serve` at HOST[:PORT]. --out is then inside the server's data
+        folder, and --rig only lists what the server must have.
     resume
         A run that did not complete. It goes on from its last finished step, once you confirm.
     dry_run
@@ -45,16 +49,18 @@ def run(
         return int(protocol is None)
     if resume and (out or dry_run):
         _refuse("--resume goes on in the same run, so it takes neither --out nor --dry-run")
+    if server and (resume or dry_run):
+        _refuse("--server takes neither --resume nor --dry-run, which need the rig's own computer")
     if (landing_rate or assume) and not dry_run:
         _refuse("--landing-rate and --assume are for a --dry-run")
     if protocol and dry_run:
         from ... import dry
 
         return dry.dry_run(protocol, options, rig, landing_rate, assume or ())
-    from ..launch import launch
+    from ..launch import attaching, launch
 
     if protocol and not resume:
-        return launch(protocol, options, rig, out)
+        return launch(protocol, options, rig, out, attach=attaching(server, rig))
     from ...resume import Resumption
 
     assert resume

@@ -163,7 +163,7 @@ async def test_a_client_that_vanishes_or_babbles_has_only_its_own_outputs_undone
 
 
 async def test_a_call_that_comes_too_late_is_not_begun_unless_it_is_a_stop(lab, monkeypatch):
-    monkeypatch.setattr("stretto.sessions.link.client.PATIENCE", -1.0)
+    monkeypatch.setattr("stretto.sessions.link.Channel.clock", lambda _: -1e6)
     async with lab() as the:
         rig, _ = await the.connect()
         with pytest.raises(StateError, match="too late"):
@@ -196,14 +196,13 @@ async def test_a_slow_follower_is_told_what_it_missed_and_runs_follow_each_other
             await rig.journal.note("fault")
 
         await rig.laser.on()
-        await the.session.end_run(Ending("completed"))
         await rig.journal.note("between")
-        await the.session.begin_run(tmp_path / "second")
+        await the.session.switch_run(Ending("completed"), tmp_path / "second")
         await rig.journal.note("tock", sync=True)
         assert await rig.journal.folder.get() == str(tmp_path / "second")
         assert the.states() == ("on", "stopped")
     kinds = "tick", "missed", "between", "tock"
     first, second = (open_run(tmp_path / name) for name in ("run", "second"))
-    assert [event.kind for event in first.events_of(*kinds)] == ["tick"] * 5 + ["missed"]
+    assert [event.kind for event in first.events_of(*kinds)] == ["tick"] * 5 + ["missed", "between"]
     assert [event.kind for event in second.events_of(*kinds)] == ["tock"]
     assert first.outcome == second.outcome == "completed"

@@ -1,0 +1,42 @@
+"""`stretto serve` and its options."""
+
+from pathlib import Path
+
+
+def serve(
+    *,
+    rig: Path | None = None,
+    data: Path = Path("runs"),
+    protocols: Path | None = None,
+    bind: str = "127.0.0.1",
+    port: int = 7557,
+) -> int:
+    """Own the rig, for clients to watch and control. Ctrl-C makes it safe and ends.
+
+    Parameters
+    ----------
+    rig
+        The rig file. By default, the simulated rig.
+    data
+        The folder for runs. Clients can reach no other.
+    protocols
+        A folder of protocols that clients may queue.
+    bind
+        The IP address to listen at. By default only this computer can connect; 0.0.0.0 is for all.
+    port
+        The port for commands. With 0, any that is free.
+    """
+    from ...process import Serve
+    from .. import launch
+
+    if rig is None:
+        print("Using the simulated rig: no real instrument is touched.")
+    rig = rig and rig.absolute()  # a queued protocol's run names it, and has another working folder
+    settings = Serve(
+        rig=str(rig or ""),
+        data=str(data),
+        protocols=str(protocols or ""),
+        bind=bind,
+        port=port,
+    )
+    return launch.serve(rig, settings)

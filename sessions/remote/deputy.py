@@ -1,0 +1,197 @@
+"""The process that stands in for a rig's, when a shell, script or protocol works with a server.
+
+It runs no code of the user's, so Ctrl-C and a death reach the server whatever that code is doing.
+"""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from ...control.protocols import Ending
+from ...devices import DeviceError, StrettoError
+from ..link import Channel, Client, connected
+from ..link import messages as m
+from ..link.wire import from_error
+from ..process import CLOSING, ENDING, PAUSE, PROTOCOL_GONE, REPORT, Charge, blank_report
+from ..questions import ask_through
+from ..system import (
+    STOP_SIGNALS,
+    leave_note,
+    on_signals,
+    outlive_the_terminal,
+    read_lifeline,
+    read_note,
+    signal_name,
+    socket_address,
+)
+from .keyring import Address, Keyring
+from .line import Line
+from .messages import VERSION, Hello
+from .switchboard import Switchboard
+
+
+class Deputy:
+    """Takes the same charge and lifeline as the rig's process, and leaves the same report."""
+
+    def __init__(self, folder: str, door: socket.socket) -> None:
+        self.report = blank_report()
+        self.orphaned = False
+        self._folder, self._door = folder, door
+        self._charge: Charge = read_note(Path(folder, "charge.json"))
+        self._board = Switchboard()
+        self._ending: Ending | None = None
+        self._staying = trio.CancelScope()
+        self._client: Client | None = None
+
+    async def run(self, command: int) -> None:
+        token = trio.lowlevel.current_trio_token()
+        on_signals(lambda number: token.run_sync_soon(self._hear, number))
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._watch_lifeline, command)
+            self._nursery.start_soon(self._admit)
+            try:
+                await self._stand_in()
+            except StrettoError as error:
+                self._ending = Ending("failed", str(error))
+                self._board.tell_all(m.Failure(0, *from_error(error)))
+            self._nursery.cancel_scope.cancel()
+        on_signals(lambda _: None)
+        outcome, self.report["message"] = ending = self._ending or Ending("completed")
+        self.report["outcome"] = self.report["outcome"] or outcome
+        self.report["winding_up"] = self._board.winding_up
+        self._board.tell_all(m.Halt(ending))
+
+    async def _stand_in(self) -> None:
+        attach, board = self._charge.get("attach"), self._board
+        assert attach
+        address, keyring = Address.parse(attach["address"]), Keyring()
+        hello = Hello(VERSION, address.place, attach["needs"], out=self._charge["out"])
+        keyring.public  # noqa: B018 (what is wrong with the keys comes up here)
+        if not self._charge["owner"]:
+            with self._staying:
+                await board.begun.wait()
+            if self._ending or not board.begin:
+                return
+            hello.protocol, self._staying = board.begin.protocol, trio.CancelScope()
+            hello.needs += _needed(hello.protocol.pop("names"), hello.protocol["source"])
+        board.line = line = Line(address, keyring, hello)
+        for task in line.run, board.listen, self._assist:
+            self._nursery.start_soon(task)
+        with self._staying:
+            await line.over.wait()
+        if self._ending:
+            line.stop(self._ending)
+        await line.part()
+        board.pass_down()
+        if last := line.farewell:
+            self._ending = Ending(last.outcome, last.message)  # pyright: ignore[reportArgumentType]
+            self.report["unsafe"], self.report["summary"] = last.unsafe, last.summary
+            self.report["folder"] = last.folder and f"{last.folder} on {address.host}"
+        elif line.error and not (self._ending and self._charge["owner"]):
+            undone = ". The server makes safe what was started from here" * line.ever
+            self._ending = Ending("failed", f"{line.error}{undone}")
+
+    async def _admit(self) -> None:
+        async def attend(channel: Channel, runs_the_protocol: bool) -> None:
+            await self._board.attend(channel)
+            if not runs_the_protocol:
+                return channel.__exit__()
+            if not self._board.winding_up:
+                await trio.sleep(0.5)  # for the lifeline to say what has become of it
+            self._hear(PROTOCOL_GONE)
+
+        first = not self._charge["owner"]
+        while True:
+            await trio.lowlevel.wait_readable(self._door)
+            self._nursery.start_soon(attend, Channel(self._door.accept()[0]), first)
+            first = False
+
+    async def _assist(self) -> None:
+        """Brings the rig's questions to the terminal."""
+        with suppress(StrettoError), Channel(socket_address(self._folder)) as channel:
+            async with connected(channel) as self._client:
+                while True:
+                    with suppress(StrettoError):
+                        await self._take_questions(self._client)
+                    await trio.sleep(0.2)
+
+    async def _take_questions(self, client: Client) -> None:
+        async def put(number: int, text: str, scope: trio.CancelScope) -> None:
+            with scope, suppress(StrettoError):
+                answer = None
+                with suppress(DeviceError):
+                    answer = await ask_through(self._folder, text)
+                await client.call("access", "answer", "command", (number, answer), {})
+
+        scopes: dict[int, trio.CancelScope] = {}
+        try:
+            async with client.stream("access", "questions", (), {}) as questions:
+                async for question in questions:
+                    if (text := question["text"]) is None:
+                        scopes.pop(question["number"]).cancel()
+                    else:
+                        scope = scopes[question["number"]] = trio.CancelScope()
+                        self._nursery.start_soon(put, question["number"], text, scope)
+        finally:
+            for scope in scopes.values():
+                scope.cancel()
+
+    async def _press(self, pause: bool) -> None:
+        with suppress(StrettoError):
+            if client := self._client:
+                call = ("access", "interrupt")
+                if pause:
+                    paused = await client.call("protocol", "state", "get", (), {}) == "paused"
+                    call = ("protocol", "resume" if paused else "pause")
+                await client.call(*call, "command", (), {})
+
+    async def _watch_lifeline(self, command: int) -> None:
+        await read_lifeline(command, self._hear)
+        self.orphaned = True
+        self._end(Ending("failed", f"The {self._charge['owner'] or 'command'} was killed."))
+
+    def _hear(self, byte: int) -> None:
+        if byte == PAUSE or (byte == signal.SIGINT and self._charge["owner"]):
+            self._nursery.start_soon(self._press, byte == PAUSE)
+        elif byte in STOP_SIGNALS:
+            self.report["signal"] = self.report["signal"] or byte
+            self._end(Ending("interrupted", f"Stopped by {signal_name(byte)}."))
+        elif byte == CLOSING:
+            self._end(Ending(*read_note(Path(self._folder, ENDING))))
+        elif byte == PROTOCOL_GONE:
+            if not (self._board.begin or self._ending):
+                self.report["outcome"] = "unused"
+            self._end(Ending("failed", "The protocol's process died."))
+
+    def _end(self, ending: Ending) -> None:
+        self._ending = self._ending or ending
+        self._staying.cancel()
+
+
+def _needed(names: list[str], source: str) -> list[str]:
+    """Those of a protocol's devices that it does not first look for, as by `"valve" in rig`."""
+    optional = re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\b""", source)
+    return [name for name in names if name not in ("job", *optional)]
+
+
+def main(folder: str, news: str, door: str, command: str) -> None:
+    outlive_the_terminal()
+    os.close(int(news))  # there is no guardian on this side
+    deputy = Deputy(folder, socket.socket(fileno=int(door)))
+    trio.run(deputy.run, int(command))
+    deputy.report["signal"] = deputy.report["signal"] or signal.SIGINT
+    leave_note(Path(folder, REPORT), deputy.report)
+    if deputy.orphaned:
+        shutil.rmtree(folder)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,209 @@
+"""A client's connection: dials, follows the server's clock, and dials again when it is lost."""
+
+import math
+import select
+from time import monotonic
+
+import trio
+import zmq
+
+from ...control.protocols import Ending
+from ...devices import AccessError, LinkError, StrettoError
+from ..link import messages as m
+from ..link.wire import decode_for_client, encode, from_error, to_error
+from . import messages as remote
+from .keyring import Address, Keyring
+from .sockets import EVENTS, NOW, POLLIN, Socket, get, keep_alive, next_event, receive, secure, send
+
+MUTE = 15.0
+"""Seconds without a word, after which a server that is still connected counts as lost."""
+_REDIAL = 0.5
+_DRIFT = 5e-4
+"""How fast two computers' clocks may part."""
+_NEWS = (b"\xa4beat", b"\xa8fare")
+_HALT = b"\xa4halt"
+_REFUSED = zmq.EVENT_CLOSED | zmq.EVENT_CONNECT_RETRIED
+_MISMATCH = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+_ENDS = _REFUSED | _MISMATCH | zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_DISCONNECTED
+
+
+class Line:
+    """Carries a client's messages. None is ever sent twice, or kept for a later connection.
+
+    Each connection has a socket of its own, since ZeroMQ's own reconnection would keep them.
+    """
+
+    def __init__(self, address: Address, keyring: Keyring, hello: remote.Hello) -> None:
+        self.farewell: remote.Farewell | None = None
+        self.error: StrettoError | None = None
+        """Why the latest connection ended."""
+        self.over = trio.Event()
+        self._address, self._keyring, self._hello = address, keyring, hello
+        self._lasting = hello.protocol is None
+        self._socket: Socket | None = None
+        self._watched: list[int] = []
+        self._inbox: list[bytes] = []
+        self._welcomed = self._open = self.ever = False
+        self._beat: remote.Beat | None = None
+        self._heard = self._skew = self._skew_time = 0.0
+        self._waiting = self._holding = trio.CancelScope()
+
+    async def run(self) -> None:
+        """Returns after `part`, or when there is no point in dialling again."""
+        try:
+            while True:
+                with trio.CancelScope() as self._holding:
+                    await self._hold()
+                if self._lasting or not self.farewell:
+                    self._report(self.error or LinkError(f"{self._address.place} has closed"))
+                if not (self.ever and self._lasting):
+                    return
+                with trio.CancelScope() as self._holding:
+                    await trio.sleep(_REDIAL * (10 if isinstance(self.error, AccessError) else 1))
+                if not self._lasting:
+                    return
+        finally:
+            self.over.set()
+
+    def stop(self, ending: Ending) -> None:
+        """Stops all of this client's work, and tells the server why."""
+        self._lasting = False
+        self._say(m.Stop(ending))
+
+    async def part(self) -> None:
+        """Leaves, and waits until the server has undone this client's work, or is lost."""
+        self._lasting = False
+        self._say(m.Leave())
+        if not self._welcomed:
+            self._holding.cancel()
+        await self.over.wait()
+
+    def send(self, message: bytes) -> None:
+        if len(message) > remote.LONGEST:
+            raise StrettoError(f"a call to a server takes at most {remote.LONGEST >> 20} MiB")
+        if self._open and (socket := self._socket):
+            send(socket, message, NOW)
+            if get(socket, EVENTS) & POLLIN:  # the descriptor will not tell of that again
+                self._pull()
+
+    def receive(self, patience: float = 0) -> list[bytes]:
+        if patience and self._watched and not self._inbox:
+            select.select(self._watched, (), (), patience)
+        self._pull(wake=False)
+        taken, self._inbox, self._open = self._inbox, [], self._welcomed
+        return taken
+
+    async def wait(self) -> None:
+        with trio.CancelScope() as self._waiting:
+            await trio.sleep(0 if self._inbox else math.inf)
+
+    def clock(self) -> float:
+        """A time that the server's clock has surely reached, however slow the link."""
+        if (now := monotonic()) > self._heard + 2 * remote.BEAT:  # this process has been blocking
+            self._pull()
+        return now + self._skew - _DRIFT * (now - self._skew_time)
+
+    async def _hold(self) -> None:
+        with zmq.Context.instance().socket(zmq.DEALER) as socket:
+            secure(socket, self._address, self._keyring)
+            keep_alive(socket, remote.PING, remote.SILENCE + 1)  # the server gives up first
+            for option, value in (zmq.LINGER, 0), (zmq.SNDHWM, 0), (zmq.RECONNECT_IVL, 1 << 29):
+                socket.set(option, value)
+            with socket.get_monitor_socket(_ENDS | zmq.EVENT_HANDSHAKE_SUCCEEDED) as monitor:
+                socket.connect(f"tcp://{self._address.place}")
+                if beat := self._beat:
+                    self._hello.earlier = remote.Earlier(beat.session, beat.events, beat.holds)
+                socket.send(encode(self._hello))
+                self._socket, self._heard, self._skew = socket, monotonic(), -math.inf
+                self._watched = [socket.fileno()] * (socket.fileno() < 1024)  # for `select`
+                try:
+                    async with trio.open_nursery() as nursery:
+                        nursery.start_soon(self._read, socket)
+                        self._end(await self._watch(monitor))
+                finally:
+                    self._socket, self._watched = None, []
+                    self._welcomed = self._open = False
+                    socket.disable_monitor()
+
+    async def _read(self, socket: Socket) -> None:
+        while True:
+            self._pull()
+            await trio.lowlevel.wait_readable(socket.fileno())
+
+    async def _watch(self, monitor: Socket) -> StrettoError:
+        place, shaken = self._address.place, False
+        while True:
+            self._pull()
+            while get(monitor, EVENTS) & POLLIN:
+                if (kind := next_event(monitor)[0]) != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                    self._pull()
+                    return self._explain(kind, shaken)
+                shaken = True
+            if monotonic() > self._heard + MUTE:
+                return LinkError(f"{place} has not answered for {MUTE:g} s")
+            with trio.move_on_after(remote.BEAT):
+                await trio.lowlevel.wait_readable(monitor.fileno())
+
+    def _explain(self, kind: int, shaken: bool) -> StrettoError:
+        place, allow = self._address.place, f"stretto keys allow NAME {self._keyring.public}"
+        if shaken:
+            return LinkError(f"the connection to {place} was lost")
+        if kind == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+            return AccessError(f"{place} does not allow this key. Its owner can: {allow}")
+        if kind & _REFUSED:
+            return LinkError(f"nothing answers at {place}. Is `stretto serve` running there?")
+        return AccessError(
+            f"{place} is not the server whose key was expected. Give the address, with its key, "
+            f"that this command prints there: {allow}"
+        )
+
+    def _pull(self, wake: bool = True) -> None:
+        socket = self._socket
+        while socket and get(socket, EVENTS) & POLLIN:
+            data, self._heard = receive(socket, NOW), monotonic()
+            if (tag := data[1:6]) in _NEWS:
+                self._take_news(remote.decode_news(data))
+            elif self._welcomed and tag != _HALT:
+                self._inbox.append(data)
+            else:
+                self._take_turn(data)
+        if wake and self._inbox:
+            self._waiting.cancel()
+
+    def _take_news(self, news: remote.Beat | remote.Farewell) -> None:
+        if isinstance(news, remote.Farewell):
+            self.farewell = news
+            return self._end(LinkError(f"{self._address.place}: {news.message}"))
+        self._beat, now = news, self._heard
+        if news.clock - now > self._skew - _DRIFT * (now - self._skew_time):
+            self._skew, self._skew_time = news.clock - now, now
+
+    def _take_turn(self, data: bytes) -> None:
+        """For what begins or ends a connection."""
+        match decode_for_client(data):
+            case m.Failure(_, classes, message):
+                self._end(to_error(classes, f"{self._address.place}: {message}"))
+            case m.Halt(ending) if self._lasting:
+                self._report(LinkError(f"{self._address.place}: {ending.message}"))
+                self._say(m.Leave())
+            case message:
+                if isinstance(message, m.Welcome):
+                    self._welcomed = self.ever = True
+                    self.farewell = self.error = None
+                    self._keyring.remember(self._address)
+                self._inbox.append(data)
+
+    def _say(self, message: m.ToRig) -> None:
+        if self._socket and self._welcomed:
+            self._socket.send(encode(message))
+            self._pull()
+
+    def _end(self, error: StrettoError) -> None:
+        if not self._holding.cancel_called:
+            self._holding.cancel()
+            self.error = error
+
+    def _report(self, error: StrettoError) -> None:
+        news = m.Cut(*from_error(error)) if self.ever else m.Failure(0, *from_error(error))
+        self._inbox.append(encode(news))
+        self._waiting.cancel()

@@ -1,0 +1,50 @@
+"""ZeroMQ's sockets under trio, and with CURVE."""
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+
+import os
+from typing import Any
+
+import trio
+import zmq
+from zmq.backend import Socket as Bare
+
+from .keyring import Address, Keyring
+
+Socket = zmq.Socket[bytes]
+# Plain numbers and the backend's own methods: pyzmq's wrappers cost as much as a message.
+EVENTS, POLLIN, NOW, MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT), int(zmq.SNDMORE)
+get: Any = Bare.get
+send: Any = Bare.send
+receive: Any = Bare.recv
+
+
+async def readable(socket: Socket) -> None:
+    """Returns when a message waits. A send by another task may swallow the news of it."""
+    await trio.lowlevel.checkpoint()
+    while not get(socket, EVENTS) & POLLIN:
+        await trio.lowlevel.wait_readable(socket.fileno())
+
+
+def secure(
+    socket: Socket, address: Address | str, keys: Keyring | str | os.PathLike[str] | None = None
+) -> None:
+    """Has a client's socket prove this user's key, and demand the server's."""
+    keyring = keys if isinstance(keys, Keyring) else Keyring(keys)
+    address = address if isinstance(address, Address) else Address.parse(address)
+    socket.set(zmq.CURVE_SECRETKEY, keyring.secret)
+    socket.set(zmq.CURVE_PUBLICKEY, bytes.fromhex(keyring.public))
+    socket.set(zmq.CURVE_SERVERKEY, bytes.fromhex(keyring.key_of(address)))
+    socket.set(zmq.IPV6, ":" in address.host)
+
+
+def keep_alive(socket: Socket, every: float, silence: float) -> None:
+    """ZeroMQ's own thread answers these heartbeats, so they go on while Python blocks."""
+    socket.set(zmq.HEARTBEAT_IVL, int(every * 1000))
+    socket.set(zmq.HEARTBEAT_TIMEOUT, int(silence * 1000))
+    socket.set(zmq.RCVHWM, 0)  # with a full queue it would stop reading, heartbeats too
+
+
+def next_event(monitor: Socket) -> tuple[int, int]:
+    """Its kind and value."""
+    head = monitor.recv_multipart()[0]
+    return memoryview(head)[:2].cast("H")[0], memoryview(head)[2:].cast("i")[0]
