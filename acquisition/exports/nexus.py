@@ -36,6 +36,7 @@ _LANDING = {
     **dict.fromkeys(("counting", "frame", "id"), "i8"),
     **dict.fromkeys(("x", "y", "contrast", "score", "sigma", "time_s", "x_um", "y_um"), "f8"),
     **dict.fromkeys(("position_error", "contrast_error"), "f8"),
+    "region": "O",
 }
 
 
