@@ -1,7 +1,7 @@
 """A folder of images as one movie."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,17 @@ _TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8"}
 _SUFFIXES = {*_TIFF_SUFFIXES, *picture.SUFFIXES, ".npy"}
 
 
-def open_folder(folder: Path, choices: Choices) -> Stack:
+def is_image(name: str) -> bool:
+    return _suffix(name) in _SUFFIXES
+
+
+def open_folder(folder: Path, choices: Choices, only: Collection[str] | None = None) -> Stack:
     from .names import pick_series
 
     with os.scandir(folder) as entries:
         visible = [(entry.name, entry.is_dir()) for entry in entries if entry.name[0] != "."]
-    names = sorted(name for name, inner in visible if not inner and _suffix(name) in _SUFFIXES)
+    names = sorted(name for name, inner in visible if not inner and is_image(name))
+    names = names if only is None else sorted(only)
     if not names:
         raws = [folder / name for name, _ in visible if _suffix(name) in RAW_SUFFIXES]
         if len(raws) == 1 and find_sidecar(raws[0]):

@@ -33,6 +33,14 @@ def find_centre(sinograms: ArrayLike, angles: ArrayLike) -> float:
     return _by_mirror(fronts, backs, 0.05 if geometry.full_turn else 0.25)
 
 
+def is_full_turn(sinograms: NDArray[Any]) -> bool:
+    """Whether an even scan ends as it began, and not in its mirror image."""
+    last, second, halfway = (
+        np.mean((sinograms[:, n] - sinograms[:, 0]) ** 2) for n in (-1, 1, sinograms.shape[1] // 2)
+    )
+    return bool(last < 2 * second and last < halfway)
+
+
 def _opposites(stack: NDArray[Any], angles: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Rows as seen from opposite sides, each fitted to the projections nearest to its angle."""
 

@@ -8,23 +8,23 @@ from numpy.typing import ArrayLike
 from ...acquisition import StrettoError
 from ..fourier import fast_length, transform
 from ..graph import Constant, Map, Stage, operation
-from ..operations import absolute, correct, gaussian, log, maximum, median, where
+from ..operations import absolute, convert, correct, gaussian, log, maximum, median, where
 
 _DARKEST = 1e-6
 
 _MENDED = """
-#define GOOD(v) ((v) > 0 && (v) < 1e6f)
+#define GOOD(v) ((v) > above && (v) < 1e6f)
 global const float *row = image + y * width;
 if (GOOD(row[x])) return row[x];
 for (int turn = 0; turn < 2; turn++) {
     int step = turn ? width : 1, at = turn ? y : x, end = turn ? height : width, a = 1, b = 1;
     while (a <= at && !GOOD(row[x - a * step])) a++;
     while (at + b < end && !GOOD(row[x + b * step])) b++;
-    float before = a <= at ? row[x - a * step] : 0, after = at + b < end ? row[x + b * step] : 0;
-    if (before > 0 && after > 0) return (before * b + after * a) / (a + b);
-    if (before + after > 0) return before + after;
+    if (a <= at && at + b < end) return (row[x - a * step] * b + row[x + b * step] * a) / (a + b);
+    if (a <= at) return row[x - a * step];
+    if (at + b < end) return row[x + b * step];
 }
-return 1;
+return air;
 #undef GOOD
 """
 _SECTORS = 15
@@ -36,6 +36,17 @@ return sum / (end - first);
 """
 
 
+@operation(library=False)
+def mended(image: Stage, above: float, air: float) -> Stage:
+    """Interpolates over pixels that are no number `above` that, or with no good one gives `air`."""
+    inputs = {
+        "image": convert(image, np.float32),
+        "above": Constant(float(above)),
+        "air": Constant(float(air)),
+    }
+    return Map("mended", _MENDED, inputs, shape=image.shape, reach={"image": None})
+
+
 @operation
 def transmission(projection: Stage, flat: Stage | ArrayLike, dark: Stage | ArrayLike = 0) -> Stage:
     """The part of the beam that comes through.
@@ -43,8 +54,7 @@ def transmission(projection: Stage, flat: Stage | ArrayLike, dark: Stage | Array
     A pixel with no light, or no number, takes its value from the nearest good ones in its row, or
     else in its column.
     """
-    image = correct(projection, dark, flat)
-    return Map("transmission", _MENDED, {"image": image}, reach={"image": None})
+    return mended(correct(projection, dark, flat), 0.0, 1.0)
 
 
 @operation

@@ -20,12 +20,14 @@ def laminogram(
     centre: float | None = None,
     level: float | None = None,
     filter: Filter = "ramp",
+    part: tuple[int, int] | None = None,
 ) -> Stage:
     """A stack of slices from each full turn of projections, which are line integrals.
 
     `tilt` is 0° in tomography. The slices are the `range(*heights)` along the axis, counted down
     from the point that is seen in the column `centre` and the row `level`, by default the middle.
     A pixel x, y of the slice at z is seen z cos(tilt) + (x sin + y cos) sin(tilt) rows below that.
+    With `part`, the frames are only that range of the projections, and the parts' stacks add up.
     """
     rows, columns = projection.shape
     geometry = Geometry.of((np.size(angles), columns), angles, centre)
@@ -35,12 +37,13 @@ def laminogram(
         raise StrettoError("With a tilted axis, the angles must cover a full turn.")
     upright, size, slices = math.cos(math.radians(tilt)), geometry.size, range(*heights)
     shares = geometry.shares(2 * math.pi if tilt else math.pi)
+    table = views(geometry, shares * upright)[slice(*part or (None,))]
     return Kernel(
         "laminogram",
         source_beside(__file__, "laminography"),
         {
             "rows": filtered(projection, geometry, filter),
-            "views": Constant(views(geometry, shares * upright)),
+            "views": Constant(table),
         },
         (len(slices), size, size),
         scalars={
@@ -51,6 +54,6 @@ def laminogram(
             "lean": math.sin(math.radians(tilt)),
         },
         grid=(size, len(slices) * size),
-        period=len(shares),
+        period=len(table),
         halo=None,
     )

@@ -1,0 +1,68 @@
+"""Opens a scan of any layout, and checks that its parts fit together."""
+
+import contextlib
+from collections.abc import Generator
+from pathlib import Path
+
+from ..faults import Refusal, reading
+from ..movie import Movie
+from ..opening import open_movie
+from .angles import from_option
+from .folders import read_folder
+from .scan import Projections, Series
+
+
+@contextlib.contextmanager
+def open_projections(
+    path: Path, *, angles: str | None = None, flats: Path | None = None, darks: Path | None = None
+) -> Generator[Projections]:
+    """Data Exchange, NXtomo, a folder, or any movie. The keywords replace what the scan states."""
+    notes: list[str] = []
+    with contextlib.ExitStack() as opened:
+
+        def keep(movie: Movie) -> Movie:
+            notes.extend(f"{movie.path}: {note}" for note in movie.notes)
+            return opened.enter_context(movie)
+
+        def whole(path: Path) -> Series:
+            return Series(movie := keep(open_movie(path)), range(len(movie)))
+
+        with reading(path):
+            scan = None
+            if path.is_dir():
+                scan = read_folder(path, keep, angles=not angles)
+            elif path.is_file() and _is_hdf5(path):
+                from .containers import read_container
+
+                scan = read_container(
+                    path, lambda name: keep(open_movie(path, dataset=name)), angles=not angles
+                )
+            scan = scan or Projections(whole(path))
+            scan.flats = [whole(flats)] if flats else scan.flats
+            scan.darks = [whole(darks)] if darks else scan.darks
+            if angles:
+                scan.angles = from_option(angles, len(scan.images.numbers))
+            _check(scan)
+        scan.notes += notes
+        yield scan
+
+
+def _is_hdf5(path: Path) -> bool:
+    import h5py
+
+    return bool(h5py.is_hdf5(path))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+
+
+def _check(scan: Projections) -> None:
+    count, shape = len(scan.images.numbers), scan.images.frames.shape
+    if count < 3:
+        raise Refusal(f"has {count} projections, too few to reconstruct from.")
+    if scan.angles is not None and len(scan.angles) != count:
+        raise Refusal(
+            f"has {count} projections, but there are {len(scan.angles)} angles. "
+            "Give the right ones with --angles."
+        )
+    for kind, parts in ("flats", scan.flats), ("darks", scan.darks):
+        for part in parts:
+            if part.frames.shape != shape:
+                raise Refusal(f"has projections of {shape}, but {kind} of {part.frames.shape}.")
