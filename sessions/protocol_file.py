@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 import sysconfig
 import traceback
@@ -24,6 +25,12 @@ _NOT_THE_USERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
 )
+
+
+def needed(names: list[str], source: str) -> list[str]:
+    """Those of a protocol's devices that it does not first look for, as by `"valve" in rig`."""
+    optional = re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\b""", source)
+    return [name for name in names if name not in ("job", *optional)]
 
 
 class ProtocolFile:

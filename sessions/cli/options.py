@@ -11,7 +11,7 @@ from ..protocol_file import ProtocolFile
 if TYPE_CHECKING:
     from cyclopts import App
 
-_TAKEN = ("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume")
+_TAKEN = ("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume", "server")
 
 
 def parse_options(file: ProtocolFile, options: Sequence[str], advice: str = "") -> dict[str, Any]:

@@ -1,0 +1,19 @@
+"""The process of a queued protocol: the runner of `stretto run`, with no status line."""
+
+import sys
+from collections.abc import Awaitable, Callable
+
+from ..cli import runner
+from ..cli.exits import exit_with
+from ..cli.progress import Progress
+
+
+class _Unshown(Progress):
+    """Clients read the progress from the rig, so the output holds only what is printed."""
+
+    async def follow(self, status: Callable[[], Awaitable[str | None]]) -> None:
+        pass
+
+
+if __name__ == "__main__":
+    exit_with(lambda: runner.main(_Unshown(), *sys.argv[1:]))
