@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from .page import PageSettings
 from .process import CLOSING, ENDING, Attach, Charge, Report, RigProcess, blank_report
 from .questions import Ask
 from .system import leave_note, relay_signals, socket_address
@@ -35,10 +36,11 @@ class PrivateRig:
         ask: Ask | None = None,
         name: str = "shell",
         attach: Attach | None = None,
+        page: PageSettings | None = None,
     ) -> None:
         self.report: Report = blank_report()
         """How the session ended, once it has."""
-        charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=False, owner=name)
+        charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=False, owner=name, page=page)
         if attach:
             charge["attach"] = attach
         self._remote = bool(attach)

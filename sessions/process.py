@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NotRequired, Self, TypedDict
 
 from .guardian.backstop import Backstop
+from .page import PageSettings
 from .questions import Ask, answering
 from .system import leave_note, listen_in, private_folder, read_note, signal_name, spawn
 
@@ -44,6 +45,7 @@ class Charge(TypedDict):
     """The name of a session that outlasts faults and Ctrl-C; nothing for one protocol's."""
     serve: NotRequired[Serve]
     attach: NotRequired[Attach]
+    page: NotRequired[PageSettings | None]
 
 
 class Report(TypedDict):
@@ -80,16 +82,18 @@ class RigProcess:
             stack.enter_context(answering(folder, self.signals, ask))
             self._backstop = backstop = stack.enter_context(Backstop(folder))
             leave_note(Path(folder, "charge.json"), charge)
+            handed = [backstop.outlet, *([page["socket"]] if (page := charge.get("page")) else [])]
             with listen_in(folder) as door:
                 # In a session of its own, it outlives the terminal and whatever ends this group.
                 self._host = spawn(
                     "remote.deputy" if "attach" in charge else "cli.host",
                     *(folder, str(backstop.outlet), str(door.fileno()), str(os.getpid())),
                     stdin=far_end,
-                    pass_fds=[backstop.outlet, door.fileno()],
+                    pass_fds=[*handed, door.fileno()],
                     start_new_session=True,
                 )
-            os.close(backstop.outlet)
+            for descriptor in handed:
+                os.close(descriptor)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:

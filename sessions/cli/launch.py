@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..page import PageSettings
 from ..process import PAUSE, PROTOCOL_GONE, Attach, Charge, Report, RigProcess, Serve, fate
 from ..system import ignore_signals, on_signals, on_suspend, signals_held, spawn
 from .exits import FAILED, UNSAFE, complain, say
@@ -24,9 +25,10 @@ def launch(
     out: Path | None,
     resume: bool = False,
     attach: Attach | None = None,
+    page: PageSettings | None = None,
 ) -> int:
     """Runs a protocol and returns the exit status."""
-    charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=resume, owner="")
+    charge = Charge(rig=str(rig or ""), out=str(out or ""), resume=resume, owner="", page=page)
     if attach:
         charge["attach"] = attach
     with signals_held():
@@ -62,14 +64,16 @@ def attaching(server: str | None, rig: Path | None) -> Attach | None:
     return Attach(address=server, needs=needs) if server else None
 
 
-def serve(rig: Path | None, settings: Serve) -> int:
+def serve(rig: Path | None, settings: Serve, page: PageSettings | None = None) -> int:
     """Serves a rig until a signal comes, and returns the exit status."""
 
     def tick() -> float:
         time.sleep(5 * _TICK)
         return 5 * _TICK
 
-    charge = Charge(rig=str(rig or ""), out="", resume=False, owner="server", serve=settings)
+    charge = Charge(
+        rig=str(rig or ""), out="", resume=False, owner="server", serve=settings, page=page
+    )
     with signals_held():
         process = RigProcess(charge)
         on_signals(process.pass_on)

@@ -5,6 +5,8 @@ from typing import Annotated, NoReturn
 
 from cyclopts import Parameter
 
+from ...page.options import PageOptions, page_if
+
 
 def run(
     protocol: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -17,6 +19,8 @@ def run(
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     landing_rate: str | None = None,
     assume: Annotated[list[str] | None, Parameter(negative=())] = None,
+    page: Annotated[bool, Parameter(negative=())] = False,
+    site: PageOptions | None = None,
 ) -> int:
     """Run a protocol, and make the rig safe however it ends. Ctrl-Z pauses and continues it.
 
@@ -41,6 +45,8 @@ def run(
         For a dry run: the rate of landings to assume, such as "5/s".
     assume
         For a dry run: a reading to assume, such as "door.closed=1". It can be repeated.
+    page
+        Also serve the live page, for a browser.
     """
     if str(protocol) in ("--help", "-h") or not (protocol or resume):
         from . import app
@@ -51,6 +57,10 @@ def run(
         _refuse("--resume goes on in the same run, so it takes neither --out nor --dry-run")
     if server and (resume or dry_run):
         _refuse("--server takes neither --resume nor --dry-run, which need the rig's own computer")
+    if (page or site) and (server or dry_run):
+        _refuse(
+            "--page shows a rig of this command's own, so it takes neither --server nor --dry-run"
+        )
     if (landing_rate or assume) and not dry_run:
         _refuse("--landing-rate and --assume are for a --dry-run")
     if protocol and dry_run:
@@ -60,7 +70,8 @@ def run(
     from ..launch import attaching, launch
 
     if protocol and not resume:
-        return launch(protocol, options, rig, out, attach=attaching(server, rig))
+        attach = attaching(server, rig)
+        return launch(protocol, options, rig, out, attach=attach, page=page_if(page, site))
     from ...resume import Resumption
 
     assert resume
@@ -69,7 +80,14 @@ def run(
     earlier = Resumption(resume)
     earlier.enter(protocol, rig)
     options = ("--resume", str(earlier.run.path), *(options or earlier.options))
-    return launch(earlier.protocol, options, earlier.rig, earlier.run.path, resume=True)
+    return launch(
+        earlier.protocol,
+        options,
+        earlier.rig,
+        earlier.run.path,
+        resume=True,
+        page=page_if(page, site),
+    )
 
 
 def _refuse(message: str) -> NoReturn:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ...page.options import PageOptions, open_page
+
 
 def serve(
     *,
@@ -10,6 +12,8 @@ def serve(
     protocols: Path | None = None,
     bind: str = "127.0.0.1",
     port: int = 7557,
+    page: bool = True,
+    site: PageOptions | None = None,
 ) -> int:
     """Own the rig, for clients to watch and control. Ctrl-C makes it safe and ends.
 
@@ -25,6 +29,8 @@ def serve(
         The IP address to listen at. By default only this computer can connect; 0.0.0.0 is for all.
     port
         The port for commands. With 0, any that is free.
+    page
+        Whether to serve the live page.
     """
     from ...process import Serve
     from .. import launch
@@ -39,4 +45,4 @@ def serve(
         bind=bind,
         port=port,
     )
-    return launch.serve(rig, settings)
+    return launch.serve(rig, settings, open_page(site) if page else None)

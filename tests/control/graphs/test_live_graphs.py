@@ -109,7 +109,6 @@ async def test_a_python_graph_with_a_memory_gets_its_triggers_and_outlives_an_er
     ("table", "message"),
     [
         ('graph = "absent.graph"', "absent.graph"),
-        ('graph = "output(a=frames + 1)"', "no output that is a number"),
         ('graph = "output(state=mean(frames))"', "'state' is taken"),
         ('graph = "spot.graph"\nparameters.levl = 1', "Did you mean 'level'"),
         ('graph = "spot.graph"\ncamra = "camera"', "Did you mean 'camera'"),

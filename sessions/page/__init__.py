@@ -1,0 +1,32 @@
+"""The live page. The rig's end is `device`; the web server, a process of its own, is `process`.
+
+Commands take `options` by name, so that the rig's process need not load it.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from ..system import read_note
+
+if TYPE_CHECKING:
+    from ...devices import Device
+    from ..session import Session
+
+__all__ = ["PageSettings", "page_of"]
+
+
+class PageSettings(TypedDict):
+    """All that the web server's process is told."""
+
+    socket: int
+    host: str
+    certificate: str
+    key: str
+
+
+def page_of(session: "Session") -> "Device | None":
+    """The built-in device, if the command has opened a page."""
+    if session.folder and (charge := read_note(Path(session.folder, "charge.json"))).get("page"):
+        from .device import Page
+
+        return Page(session, charge["page"], charge["rig"])

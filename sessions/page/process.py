@@ -1,0 +1,59 @@
+"""The web server. Beside a rig it is a process of its own, which gives way to the rig's."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import trio
+from hypercorn.config import Config
+from hypercorn.trio import serve  # pyright: ignore[reportUnknownVariableType]
+
+from ..link import Channel, connected
+from ..system import die_with_parent, give_way, socket_address
+from . import PageSettings
+from .guard import guarded
+from .mirror import Mirror
+from .shelf import Shelf
+from .site import Site
+
+LONGEST_MESSAGE = 64 << 10
+
+
+async def serve_site(site: Site, settings: PageSettings) -> None:
+    config = Config()
+    config.bind = [f"fd://{settings['socket']}"]
+    config.certfile, config.keyfile = settings["certificate"] or None, settings["key"] or None
+    config.alpn_protocols = ["http/1.1"]
+    config.websocket_max_message_size = LONGEST_MESSAGE
+    config.keep_alive_max_requests = sys.maxsize
+    config.include_server_header = False
+    config.graceful_timeout = 0
+    config.errorlog = logging.getLogger(__name__)
+    app: Any = guarded(site.app, settings["host"], config.ssl_enabled)
+    await serve(app, config)
+
+
+async def _beside_rig(settings: PageSettings, folder: str, rig_file: str, data: str) -> None:
+    shelf, address = Shelf(Path(data)), socket_address(folder)
+    with Channel(address) as channel:
+        async with (
+            connected(channel, name="web server", role="watch") as client,
+            trio.open_nursery() as nursery,
+        ):
+            await (mirror := Mirror(client, address, rig_file, shelf, nursery)).begin()
+            await serve_site(Site(shelf, mirror), settings)
+
+
+if __name__ == "__main__":
+    from ...devices import StrettoError
+
+    *charge, parent = json.loads(sys.argv[1])
+    die_with_parent(parent)
+    give_way()
+    try:
+        trio.run(_beside_rig, *charge)
+    except* StrettoError:  # the rig has ended meanwhile
+        os._exit(1)

@@ -1,0 +1,47 @@
+"""The view in which landings show: recent frames over earlier ones."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+RECENT, EARLIER = 10, 80
+"""The frames over which each average forgets."""
+_FOLD = 4
+
+
+class Ratio:
+    """A landing appears in it within RECENT frames, and fades over EARLIER."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._sum, self._recent, self._earlier = np.zeros((3, *shape), np.float32)
+        self._waiting = self._frames = 0
+
+    def add(self, frame: NDArray[Any]) -> None:
+        """Costs one pass over the pixels; the averages follow every few frames."""
+        self._sum += np.nan_to_num(frame, posinf=0, neginf=0) if frame.dtype.kind == "f" else frame
+        self._waiting += 1
+        if self._waiting == _FOLD:
+            self._fold()
+
+    def image(self) -> NDArray[np.float32]:
+        """The change of each pixel in per cent, less that of the whole image, and smoothed."""
+        self._fold()
+        lit = self._earlier > 0
+        change = np.divide(self._recent, self._earlier, out=np.ones_like(self._sum), where=lit)
+        change = np.pad(change, 2, "edge")
+        for _ in range(4):  # a binomial kernel, with a sigma of one pixel
+            change = change[1:] + change[:-1]
+            change = change[:, 1:] + change[:, :-1]
+        change *= 100 / (float(np.median(change[::16, ::16])) or 256)
+        change -= 100
+        return change
+
+    def _fold(self) -> None:
+        if count := self._waiting:
+            self._frames += count
+            for average, memory in ((self._recent, RECENT), (self._earlier, EARLIER)):
+                weight = count / min(self._frames, memory)
+                average *= 1 - weight
+                average += self._sum * (weight / count)
+            self._sum[:], self._waiting = 0, 0

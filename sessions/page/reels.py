@@ -1,0 +1,184 @@
+"""Frames with their landings, from a run or from a movie, in the one form that the page shows."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ...acquisition import Evidence, Findings, Interval, Landing, StrettoError, Tally
+from ...acquisition.runs import Counting, Run, summarise
+from ...acquisition.sources import Movie
+from .pictures import Shot
+from .ratio import EARLIER, Ratio
+
+
+class Reel(ABC):
+    """Every method may wait for a disk, and is called in a thread."""
+
+    shape: tuple[int, int]
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._ratio: tuple[Ratio, int] | None = None
+
+    def findings(self, landing: int, interval: int) -> dict[str, Any]:
+        """The landings from an id on, and the spoiled intervals from an index on."""
+        span, tally = self._span(), self._tally()
+        return {
+            "shape": self.shape,
+            "frames": span,
+            "times": span and [self._time(frame) for frame in span],
+            "landings": self._landings(landing),
+            "intervals": [
+                (each.first, each.last, each.cause, self._time(each.first), self._time(each.last))
+                for each in self._intervals()[interval:]
+            ],
+            "tally": tally,
+            "rate": (summary := summarise([tally])).rate and summary.rate_text,
+            **self._facts(),
+        }
+
+    def shot(self, frame: int, view: str) -> Shot:
+        index, number = self._find(frame)
+        with self._turn:
+            image = self._change(index) if view == "ratio" else self._read(index)
+        return Shot(image, number, self._time(number))
+
+    def _change(self, index: int) -> NDArray[Any]:
+        first = max(0, index - EARLIER)
+        ratio, done = self._ratio or (None, -1)
+        if not (ratio and first <= done <= index):  # playing goes on from the last picture
+            ratio, done = Ratio(self.shape), first - 1
+        self._ratio = None
+        for each in range(done + 1, index + 1):
+            ratio.add(self._read(each))
+        self._ratio = ratio, index
+        return ratio.image()
+
+    @abstractmethod
+    def evidence(self, landing: int) -> Evidence: ...
+    @abstractmethod
+    def _facts(self) -> dict[str, Any]: ...
+    @abstractmethod
+    def _span(self) -> tuple[int, int] | None: ...
+    @abstractmethod
+    def _time(self, frame: int) -> float: ...
+    @abstractmethod
+    def _tally(self) -> Tally: ...
+    @abstractmethod
+    def _landings(self, first: int) -> list[Landing]: ...
+    @abstractmethod
+    def _intervals(self) -> list[Interval]: ...
+    @abstractmethod
+    def _read(self, index: int) -> NDArray[Any]: ...
+    @abstractmethod
+    def _find(self, frame: int) -> tuple[int, int]:
+        """The index and the number of the nearest frame that has pixels."""
+
+
+class CountingReel(Reel):
+    """One counting of a run, which may still be going on."""
+
+    def __init__(self, run: Run, counting: Counting) -> None:
+        super().__init__()
+        self._run, self._counting, self.shape = run, counting, counting.shape
+        self._frames = counting.frames
+
+    def evidence(self, landing: int) -> Evidence:
+        return self._run.evidence(landing, self._counting.id)
+
+    def _facts(self) -> dict[str, Any]:
+        counting = self._counting
+        size = counting.settings.get("pixel_size")
+        return {"camera": counting.camera, "pixel_size": size, "recorded": counting.recorded}
+
+    def _span(self) -> tuple[int, int] | None:
+        return self._counting.span
+
+    def _time(self, frame: int) -> float:
+        found = self._counting.at(frame)
+        return found[0].time if found else math.nan
+
+    def _tally(self) -> Tally:
+        return self._counting.tally
+
+    def _landings(self, first: int) -> list[Landing]:
+        return self._counting.landings(first)
+
+    def _intervals(self) -> list[Interval]:
+        return self._counting.intervals
+
+    def _read(self, index: int) -> NDArray[Any]:
+        if index >= len(self._frames):
+            self._frames = self._counting.frames
+        return self._frames[index]
+
+    def _find(self, frame: int) -> tuple[int, int]:
+        info, index = self._counting.at(frame, recorded=True) or (None, None)
+        if info is None or index is None:
+            raise StrettoError("No frame was recorded here.")
+        return index, info.number
+
+
+class MovieReel(Reel):
+    """A movie, whose landings appear as `analyse` finds them."""
+
+    def __init__(self, movie: Movie, interval: float | None, pixel_size: object) -> None:
+        super().__init__()
+        self._movie, self._interval, self.shape = movie, interval, movie.shape
+        self._pixel_size = pixel_size
+        self._found: dict[int, Landing] = {}
+        self._evidence: dict[int, Evidence] = {}
+        self._spoiled: list[Interval] = []
+        self._totals, self._problem, self._done = Tally(), "", False
+
+    def analyse(self, detection: Iterable[Findings]) -> None:
+        """A movie that the detector refuses can still be looked at."""
+        try:
+            for findings in detection:
+                self._evidence |= {each.landing: each for each in findings.evidence}
+                self._found |= {each.id: each for each in findings.landings}
+                self._spoiled += findings.intervals
+                self._totals = findings.tally
+        except StrettoError as error:
+            self._problem = f"No landings were looked for: {error}"
+        self._done = True
+
+    def evidence(self, landing: int) -> Evidence:
+        if landing not in self._evidence:
+            raise StrettoError(f"There is no patch of landing {landing}.")
+        return self._evidence[landing]
+
+    def findings(self, landing: int, interval: int) -> dict[str, Any]:
+        done = self._done  # asked first, or the last landings might never be asked for
+        progress = None if done else self._totals.frames / len(self._movie)
+        return super().findings(landing, interval) | {"progress": progress}
+
+    def _facts(self) -> dict[str, Any]:
+        size, frames = self._pixel_size, len(self._movie)
+        return {"pixel_size": size, "recorded": frames, "problem": self._problem}
+
+    def _span(self) -> tuple[int, int]:
+        return self._movie.first, self._movie.first + len(self._movie) - 1
+
+    def _time(self, frame: int) -> float:
+        return frame * (self._interval or math.nan)
+
+    def _tally(self) -> Tally:
+        return self._totals
+
+    def _landings(self, first: int) -> list[Landing]:
+        return [each for each in list(self._found.values()) if each.id >= first]
+
+    def _intervals(self) -> list[Interval]:
+        return self._spoiled
+
+    def _read(self, index: int) -> NDArray[Any]:
+        return self._movie[index]
+
+    def _find(self, frame: int) -> tuple[int, int]:
+        index = min(max(frame - self._movie.first, 0), len(self._movie) - 1)
+        return index, self._movie.first + index

@@ -1,0 +1,70 @@
+"""The runs that a page may show. A browser names one, and never gives a path."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...acquisition import StrettoError
+from ...acquisition.exports import list_runs
+from ...acquisition.runs import Run, is_run
+from .reels import CountingReel, Reel
+from .wording import KINDS, Log, line_of
+
+
+class Shelf:
+    """The name "" stands for what the page is about: the rig's present run, or a movie."""
+
+    def __init__(self, folder: Path | None = None, movie: tuple[str, Reel] | None = None) -> None:
+        self.folder, self.movie = folder and folder.resolve(), movie
+        self.present = ""
+
+    def runs(self) -> list[dict[str, Any]]:
+        if not (self.folder and self.folder.is_dir()):
+            return []
+        inside = [each for each in list_runs(self.folder) if self._holds(Path(each.path))]
+        return [msgspec.structs.asdict(each) | {"path": None} for each in inside]
+
+    def run(self, name: str) -> Run:
+        if self.present and not name:
+            return Run(Path(self.present))
+        if folder := self.folder:
+            for path in [folder] if is_run(folder) else folder.glob("*"):
+                if path.name == name and self._holds(path) and is_run(path):
+                    return Run(path)
+        raise StrettoError(f"There is no run {name!r:.80}.")
+
+    def reel(self, name: str, counting: int) -> Reel:
+        return self.movie[1] if self.movie else _reel(self.run(name).path, counting)
+
+    def about(self, name: str) -> dict[str, Any]:
+        if self.movie:
+            return {"name": self.movie[0], "countings": [0], "measurements": [], "log": []}
+        run, log = self.run(name), Log()
+        for event in run.events_of(*KINDS) if name else ():
+            log.add(line_of(event))
+        return {
+            "name": run.path.name,
+            "outcome": run.outcome,
+            "message": run.message,
+            "countings": [counting.id for counting in run.countings],
+            "measurements": [
+                {"label": each.label, "kind": each.kind, "ended": each.ended, "count": each.count}
+                | {"time": each.valid_time_s, "rate": each.rate, "error": each.rate_error}
+                | {"unit": each.rate_unit}
+                for each in run.measurements
+            ],
+            "log": log.after(-1),
+        }
+
+    def _holds(self, path: Path) -> bool:
+        return bool(self.folder) and path.resolve().is_relative_to(self.folder)
+
+
+@lru_cache(8)
+def _reel(path: Path, number: int) -> Reel:
+    for counting in (run := Run(path)).countings:
+        if counting.id == number:
+            return CountingReel(run, counting)
+    raise StrettoError(f"{path.name} has no counting {number}.")

@@ -1,0 +1,67 @@
+"""The page with no rig, for a recording, a run or a folder of runs."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import trio
+
+from ...acquisition import Findings, StrettoError
+from ...acquisition.runs import is_run, open_run
+from ...devices import magnitude
+from ..cli.detection import Request
+from ..cli.detection import _follow as follow
+from ..cli.detection import _of_movie as of_movie
+from ..cli.exits import say
+from ..cli.recordings import Reading
+from ..system import ignore_signals, on_signals
+from . import PageSettings
+from .options import PageOptions, open_page
+from .process import serve_site
+from .reels import MovieReel
+from .shelf import Shelf
+from .site import Site
+
+
+def view(path: Path, reading: Reading, request: Request, options: PageOptions | None) -> None:
+    """Serves until it is interrupted."""
+    with ExitStack() as stack:
+        if is_run(path) or (path.is_dir() and any(map(is_run, path.iterdir()))):
+            reading.refuse_for_run(path)
+            if any(option is not None for option in request):
+                raise StrettoError(f"{path} is shown as it was counted: leave out the options.")
+            opens = open_run(path).path.resolve().name if is_run(path) else None
+            site = Site(Shelf(path), opens=opens)
+        else:
+            site = Site(Shelf(movie=(path.name, _analysed(path, reading, request, stack))))
+        settings = open_page(options)
+        say("Ctrl-C ends it.")
+        trio.run(_serve_until_signalled, site, settings)
+
+
+async def _serve_until_signalled(site: Site, settings: PageSettings) -> None:
+    token = trio.lowlevel.current_trio_token()
+    with trio.CancelScope() as scope:
+        on_signals(lambda _: token.run_sync_soon(scope.cancel))
+        await serve_site(site, settings)
+    ignore_signals()
+
+
+def _analysed(path: Path, reading: Reading, request: Request, stack: ExitStack) -> MovieReel:
+    def findings() -> Iterator[Findings]:
+        stretch = of_movie(path, reading, request)
+        for each in follow(stretch.recording, stretch.settings, None, 0):
+            yield each
+            if closing.is_set():
+                return
+
+    movie = stack.enter_context(reading.open(path, quiet=True))
+    rate = reading.frame_rate and magnitude(reading.frame_rate, "Hz")
+    size = request.over({"pixel_size": movie.pixel_size}).pixel_size
+    reel = MovieReel(movie, 1 / rate if rate else movie.frame_interval, size)
+    closing, thread = threading.Event(), threading.Thread(target=reel.analyse, args=[findings()])
+    thread.start()
+    stack.callback(thread.join)
+    stack.callback(closing.set)
+    return reel

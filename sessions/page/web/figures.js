@@ -1,0 +1,46 @@
+// The few numbers that can be read from across the room, and the table of measurements.
+
+import { $, el, row, show, table } from "./dom.js";
+import { findings, onFindings } from "./findings.js";
+import { capital, duration, number } from "./format.js";
+import { link, on } from "./link.js";
+
+const figure = ([label, value, note, tone]) =>
+  el("div", el("h2", label), el(`b.${tone ?? "plain"}`, value), el("small", note));
+
+function validity({ facts, live }) {
+  const tally = facts?.tally, lost = tally?.lost ? `${number(tally.lost)} frames lost` : "no frames lost";
+  if (facts?.progress != null) return ["Analysing", `${Math.floor(100 * facts.progress)} %`, "", "busy"];
+  if (!live) return ["Frames analysed", number(tally?.frames), tally && lost];
+  const now = link.state?.values["counter.validity"] ?? "not counting";
+  if (now === "not counting") return ["Frames", "Not counting", tally && lost, "idle"];
+  if (now === "valid") return ["Frames", "Valid", lost, "good"];
+  return ["Frames", "Not valid", capital(now), "warn"];
+}
+
+function draw() {
+  const { facts, about } = findings, tally = facts?.tally;
+  const withdrawn = Object.values(tally?.withdrawn ?? {}).reduce((sum, count) => sum + count, 0);
+  const [, rate, per] = (facts?.rate || "").match(/(.*?) (per .*)/) ?? [];
+  const seconds = tally?.valid_time_s;
+  const valid = seconds == null ? number(tally?.valid_frames) : seconds < 100 ? `${seconds.toFixed(1)} s` : duration(seconds);
+  const share = tally?.frames ? `${Math.round((100 * tally.valid_frames) / tally.frames)} % of the frames` : "";
+  show($("#figures"), [
+    ["Landings", number(tally?.confirmed), tally && `confirmed; ${number(withdrawn)} withdrawn`],
+    ["Rate", rate ?? "–", per],
+    [tally && seconds == null ? "Valid frames" : "Valid time", valid, share],
+    validity(findings),
+  ], (figures) => figures.map(figure));
+
+  const measurements = about?.measurements ?? [];
+  $("#measurements").hidden = !measurements.length;
+  show($("#measurements"), measurements, () => [
+    el("h2", "Measurements", el("small", measurements.find(({ rate }) => rate != null)?.unit)),
+    el("div.scroll", table(["Label", "Count", "Valid", "Rate"], measurements.toReversed().map(({ label, kind, ended, count, time, rate, error }) =>
+      row([label, el("small", [kind === "blank" && " · blank", ended === "unfinished" && " · unfinished"])],
+        number(count), duration(time), rate == null ? "–" : `${number(rate, 3)} ± ${number(error, 2)}`)))),
+  ]);
+}
+
+onFindings(draw);
+on("state", draw);

@@ -1,0 +1,103 @@
+// One landing, with what a person needs to judge it: its patch, and its trace over time.
+
+import { get } from "./api.js";
+import { $, badge, el, facts, fill, row, show, table } from "./dom.js";
+import { findings, onFindings, source } from "./findings.js";
+import { number, toneOf } from "./format.js";
+import { player } from "./player.js";
+import { WHOLE, ink, paths, plot, shade } from "./plot.js";
+import { bringIntoView } from "./viewport.js";
+
+const SETTLED = 20; // frames after which a landing stands out in the ratio
+const LISTED = 300;
+const listeners = [];
+let chosen = null, shown = "";
+
+export const inspected = () => findings.landings.get(chosen);
+export const onInspect = (listener) => listeners.push(listener);
+const ordered = () => [...findings.landings.values()].sort((one, other) => one.frame - other.frame);
+
+const drawTrace = plot($("#trace"), {
+  series: [
+    { stroke: ink("text", "b0"), width: 1 },
+    { stroke: ink("accent"), paths: paths.stepped({ align: 1 }) },
+  ],
+  x: { incrs: WHOLE },
+  y: { values: (_, ticks) => ticks.map((tick) => `${number(tick)} %`) },
+  under: (chart) => inspected() && shade(chart, inspected().frame, inspected().frame, "edge"),
+});
+
+export function inspect(landing) {
+  chosen = landing?.id;
+  if (landing && !findings.live && findings.facts.recorded) player.seek(landing.frame + SETTLED);
+  update();
+  if (landing) bringIntoView(landing.x, landing.y);
+  listeners.forEach((listener) => listener());
+}
+
+async function update() {
+  const landing = inspected(), key = JSON.stringify([source(), landing?.id, landing?.state]);
+  list();
+  $("#inspector").hidden = !landing;
+  if (!landing) chosen = null;
+  if (key === shown) return;
+  shown = key;
+  if (!landing) return;
+  fill($("#landing-name"), `Landing ${landing.id} `, badge(landing.state, toneOf(landing.state)));
+  fill($("#landing-facts"), facts([
+    ["Contrast", `${number(100 * landing.contrast, 3)} %`],
+    ["Score", `${number(landing.score, 3)} σ`],
+    ["Width", `${number(landing.sigma, 2)} px`],
+    ["At", `${landing.x.toFixed(1)}, ${landing.y.toFixed(1)}`],
+    ["Frame", number(landing.frame)],
+    ["Reason", landing.reason],
+  ]));
+  const evidence = await get("evidence", { ...source(), landing: landing.id }).catch(() => null);
+  if (key !== shown) return;
+  drawPatch(evidence?.patch ?? [[0]]);
+  if (!evidence) $("#landing-facts").append(el("dt", "Patch"), el("dd", landing.state === "provisional" ? "to come" : "none kept"));
+  const trace = (evidence?.trace ?? []).map((change) => change && 100 * change);
+  const frames = trace.map((_, index) => evidence.first_frame + index);
+  const step = frames.filter((frame) => frame < landing.frame).length;
+  const level = (part) => Array(part.length).fill(part.reduce((sum, value) => sum + value, 0) / part.length);
+  drawTrace([frames, trace, [...level(trace.slice(0, step)), ...level(trace.slice(step))]]);
+}
+
+function drawPatch(rows) {
+  const canvas = Object.assign($("#patch"), { width: rows[0].length, height: rows.length });
+  const values = rows.flat(), reach = Math.max(...values.map(Math.abs)) || 1;
+  const pixels = values.flatMap((value) => [...Array(3).fill(128 + (127 * value) / reach), 255]);
+  canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), canvas.width), 0, 0);
+}
+
+/** For a recording: its landings as a table, a stretch at a time around the chosen one. */
+function list() {
+  if (findings.live) return;
+  const all = ordered(), at = Math.max(0, all.indexOf(inspected())), first = at - (at % LISTED);
+  const listed = all.slice(first, first + LISTED);
+  $("#landings").hidden = !all.length;
+  show($("#landings"), [source(), all.length, listed.map(({ id, state }) => id + state)], () => [
+    el("h2", "Landings", el("small", all.length > LISTED ? `${first + 1}–${first + listed.length} of ${number(all.length)}` : "")),
+    el("div.scroll", table(["Landing", "Frame", "Contrast", "Score"], listed.map((landing) =>
+      Object.assign(
+        row([el(`i.${landing.state}`, { title: landing.state }), ` ${landing.id}`], number(landing.frame),
+          `${(100 * landing.contrast).toFixed(2)} %`, landing.score.toFixed(1)),
+        { onclick: () => inspect(landing) },
+      )))),
+  ]);
+  document.querySelectorAll("#landings tbody tr").forEach((line, index) => (line.ariaSelected = listed[index].id === chosen));
+}
+
+function step(by) {
+  const all = ordered();
+  inspect(all.at((all.indexOf(inspected()) + by) % all.length));
+}
+
+$("#earlier").onclick = () => step(-1);
+$("#later").onclick = () => step(1);
+$("#dismiss").onclick = () => inspect(null);
+addEventListener("keydown", ({ key, target }) => {
+  if (!inspected() || target.closest("input, select, dialog")) return;
+  $({ ArrowLeft: "#earlier", ArrowRight: "#later", Escape: "#dismiss" }[key])?.click();
+});
+onFindings(update);
