@@ -22,6 +22,7 @@ from .stage import Constant, Stage, Wiring
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 8 << 20, 128 << 20
 _MOST_FRAMES = 512
 _BACKLOG = 32
+_STRIP_BYTES = 256 << 10  # Smaller strips of larger frames are gathered first.
 
 
 def frames_in(budget: int, source: Stage) -> int:
@@ -49,10 +50,10 @@ class Engine:
         self._pinned: Pinned | None = None
         self._staging = Staging(runtime) if self._apart else None
         # Timing adds to each launch, and only tuning and profiles need it.
-        timed = cl.command_queue_properties.PROFILING_ENABLE
+        timed: Any = cl.command_queue_properties.PROFILING_ENABLE
         timed *= any(isinstance(step, Fused | Outlet) for step in steps.values())
-        queues = [
-            cl.CommandQueue(runtime.context, properties=timed) for _ in range(2 + self._apart)
+        queues = [  # The context of a sub-device would otherwise give all of its parent.
+            cl.CommandQueue(runtime.context, runtime.device, timed) for _ in range(2 + self._apart)
         ]
         self._queue, self._transfers = queues[:2]
         self._streams = allocate(runtime, steps, self.chunk)
@@ -192,6 +193,8 @@ def _plain(frames: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _runs(memory: NDArray[Any], slots: Sequence[int]) -> Iterator[NDArray[Any]]:
     """The frames in as few views as their slots allow, since each takes one copy."""
-    breaks = [n for n in range(1, len(slots)) if slots[n] != slots[n - 1] + 1]
+    strips = not memory.flags.c_contiguous and memory[:1].flags.c_contiguous
+    apart = strips and memory[:1].nbytes > _STRIP_BYTES
+    breaks = [n for n in range(1, len(slots)) if apart or slots[n] != slots[n - 1] + 1]
     for start, stop in zip((0, *breaks), (*breaks, len(slots)), strict=True):
         yield memory[slots[start] : slots[stop - 1] + 1]

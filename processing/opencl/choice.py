@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import pyopencl as cl
@@ -71,7 +72,7 @@ def divide(device: cl.Device, parts: int) -> list[cl.Device]:
         raise StrettoError(f"{describe(device)} can be divided into 1 to {most}, not {parts}.")
     if parts == 1:
         return [device]
-    equally = [cl.device_partition_property.EQUALLY, device.max_compute_units // parts]
+    equally: list[Any] = [cl.device_partition_property.EQUALLY, device.max_compute_units // parts]
     return device.create_sub_devices(equally)[:parts]
 
 

@@ -57,11 +57,15 @@ def findings_in_pieces(
         for prepare, plan in zip(prepares, plans, strict=True)
         for piece in plan
     )
-    for stretch, prepare, plan in zip(stretches, prepares, plans, strict=True):
-        own = zip(plan, itertools.islice(outcomes, len(plan)), strict=True)
-        yield partial(_follow, workers, prepare, *stretch, own)
-        for _ in own:
-            pass
+
+    def follows() -> Iterator[Callable[[int], Iterator[Findings]]]:
+        for stretch, prepare, plan in zip(stretches, prepares, plans, strict=True):
+            own = zip(plan, itertools.islice(outcomes, len(plan)), strict=True)
+            yield partial(_follow, workers, prepare, *stretch, own)
+            for _ in own:  # Those past its end, or after a failure.
+                pass
+
+    return follows()
 
 
 def _pieces(recording: Recording, settings: DetectorSettings, share: int) -> list[Piece]:
@@ -115,14 +119,16 @@ class _Player:
         self._stages = _host_stages(sinks)
         history, self.period = timing(in_order(sinks))
         self.history = history + -history % self.period
-        self._answers = [np.empty((0, *s.shape), s.dtype) for s in self._stages if s.shape]
+        self._answers: Answers = [np.empty((0, *s.shape), s.dtype) for s in self._stages if s.shape]
         self.play: Callable[[], None] = self.close
         return self
 
     def hear(self, piece: Piece, tape: Tape, redo: Callable[[Job], Callable[[], Tape]]) -> None:
         stages, agreed = self._stages, True
         for n, earlier in enumerate(self._answers):
-            new = [stages[n].function(*given) for stage, given in tape.calls if stage == n]
+            new: list[Any] = [
+                stages[n].function(*given) for stage, given in tape.calls if stage == n
+            ]
             lead_in = (piece.start - piece.lead) // stages[n].period
             true = np.concatenate([earlier[len(earlier) - lead_in :], *new], dtype=earlier.dtype)
             felt = max(lead_in - self.history // stages[n].period, 0)

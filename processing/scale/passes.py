@@ -146,8 +146,8 @@ def _owners(stages: Mapping[Node, Stage]) -> dict[Stage, Node]:
 
 
 def _recipe(node: Node, stages: Mapping[Node, Stage]) -> Recipe:
-    def resolved(value: object) -> object:
-        if isinstance(value, np.ndarray) and value.shape[:2] == stages[node].shape[:2]:
+    def resolved(value: Any) -> Any:
+        if getattr(value, "shape", ())[:2] == stages[node].shape[:2]:
             return Constant(value)
         return stages[value] if isinstance(value, Node) else value
 
@@ -165,7 +165,7 @@ def _view(stage: Stage, node: Node) -> View | None:
             x, y, width, height = map(int, given.arguments["region"])
             return lambda stack: stack[:, y : y + height, x : x + width]
         case "flip" if node.name == "flip":
-            axes = [n for n, name in ((1, "y"), (2, "x")) if name in given.arguments["axis"]]
+            axes = tuple(n for n, name in ((1, "y"), (2, "x")) if name in given.arguments["axis"])
             return lambda stack: np.flip(stack, axes)
         case "transpose" if node.name == "transpose":
             return lambda stack: stack.swapaxes(1, 2)

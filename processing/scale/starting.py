@@ -31,15 +31,20 @@ def start(
     except TooLarge:
         return tiled(graph, shape, dtype, runtimes)
     paces = [_pace(member, shape, dtype) for member in members]
+    # Noise must not set equal devices apart.
+    kinds = [(each.name, each.device.max_compute_units) for each in runtimes]
+    paces = [min(p for p, k in zip(paces, kinds, strict=True) if k == kind) for kind in kinds]
     if members[0].history and _cuts_cleanly(graph, shape, dtype, len(runtimes)):
         for member in members:
             member.close()
         in_strips = tiled(graph, shape, dtype, runtimes, [1 / pace for pace in paces])
-        if _pace(in_strips, shape, dtype) < _GAIN * min(paces):
+        # Strips are copied into place by the host, which can cost more than a GPU's work.
+        on_cpus = all(each.is_cpu for each in runtimes)
+        if on_cpus or _pace(in_strips, shape, dtype) < _GAIN * min(paces):
             return in_strips
         in_strips.close()
         members = compiled()
-    members = [members[n] for n in np.argsort(paces)]
+    members = [members[n] for n in sorted(range(len(paces)), key=paces.__getitem__)]
     return Shared(*graph.ends(graph.stages(shape, dtype)), members, sorted(paces))
 
 
@@ -73,10 +78,7 @@ def _pace(running: RunningGraph, shape: tuple[int, ...], dtype: DTypeLike) -> fl
     frame = np.random.default_rng(0).integers(1, 100, shape, np.uint8).astype(dtype)
     count = min(max(_TRIAL_BYTES // frame.nbytes, 1), _MOST_TRIAL_FRAMES)
     count += -count % running.period
-    batch = as_batch(frame[None])
-    batch.slots = [0] * count
-    if count <= _MOST_TRIAL_FRAMES:
-        batch = as_batch(batch.memory[batch.slots])
+    batch = as_batch(np.repeat(frame[None], count, axis=0))
     times: list[float] = []
     for _ in range(3):
         began = time.perf_counter()

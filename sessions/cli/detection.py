@@ -44,7 +44,7 @@ class Request(NamedTuple):
         return msgspec.convert(own | given, DetectorSettings)
 
 
-class _Stretch(NamedTuple):
+class Stretch(NamedTuple):
     recording: Recording
     settings: DetectorSettings
     counting: int = 0
@@ -68,14 +68,14 @@ def find_landings(
     for target in targets:
         _check_output(target)
     inputs = [
-        _of_run(path, reading, request) if is_run(path) else [_of_movie(path, reading, request)]
+        _of_run(path, reading, request) if is_run(path) else [of_movie(path, reading, request)]
         for path in paths
     ]
     stretches = [(stretch.recording, stretch.settings) for own in inputs for stretch in own]
     with contextlib.ExitStack() as stack:
         if cluster is None and len(runtimes(device)) == 1:
             where = runtime(device).name
-            follows: Iterator[Follow] = (partial(_follow, *each, device) for each in stretches)
+            follows: Iterator[Follow] = (partial(follow, *each, device) for each in stretches)
         else:
             from ...processing.scale.landings import findings_in_pieces
 
@@ -93,7 +93,7 @@ def find_landings(
         for_each(paths, out, tasks())
 
 
-def _follow(
+def follow(
     recording: Recording, settings: DetectorSettings, device: str | None, first_id: int
 ) -> Iterator[Findings]:
     (rows, columns), dtype, chosen = recording.shape, recording.dtype, runtime(device)
@@ -106,7 +106,7 @@ def _follow(
 
 def _write(
     path: Path,
-    stretches: Iterable[tuple[_Stretch, Follow]],
+    stretches: Iterable[tuple[Stretch, Follow]],
     total: int,
     out: Path,
     where: str,
@@ -119,9 +119,9 @@ def _write(
 
     def landings(advance: Callable[[int], None]) -> Iterator[tuple[int, Landing]]:
         next_id = 0
-        for (_, settings, counting), follow in stretches:
+        for (_, settings, counting), findings_from in stretches:
             tallies.append(Tally())
-            for findings in follow(next_id):
+            for findings in findings_from(next_id):
                 tallies[-1] = findings.tally
                 advance(sum(tally.frames for tally in tallies))
                 intervals.extend(findings.intervals)
@@ -152,14 +152,14 @@ def _check_output(out: Path) -> None:
         raise StrettoError(f"--out must name a .csv file, not {out}.")
 
 
-def _of_run(path: Path, reading: Reading, request: Request) -> list[_Stretch]:
+def _of_run(path: Path, reading: Reading, request: Request) -> list[Stretch]:
     reading.refuse_for_run(path)
-    countings, stretches = open_run(path).countings, list[_Stretch]()
+    countings, stretches = open_run(path).countings, list[Stretch]()
     for n, c in enumerate(countings):
         if length := len(c.frames):
             opener = partial(_counting, path.absolute(), n)
             recording = Recording(str(path), c.shape, c.dtype, length, opener)
-            stretches.append(_Stretch(recording, request.over(c.settings), c.id))
+            stretches.append(Stretch(recording, request.over(c.settings), c.id))
     if not stretches:
         raise StrettoError(f"The run {path} has no recorded frames to analyse.")
     for counting in countings:
@@ -173,7 +173,7 @@ def _counting(path: Path, index: int) -> Generator[Read]:
     yield open_run(path).countings[index].batches
 
 
-def _of_movie(path: Path, reading: Reading, request: Request) -> _Stretch:
+def of_movie(path: Path, reading: Reading, request: Request) -> Stretch:
     rate = reading.frame_rate
     interval = None if rate is None else 1 / _amount("--frame-rate", rate, "Hz")
     with reading.open(path) as movie:
@@ -185,9 +185,7 @@ def _of_movie(path: Path, reading: Reading, request: Request) -> _Stretch:
         # The file's bit depth is not passed on: a dim recording would then count as dark.
         settings = request.over({"pixel_size": movie.pixel_size})
         opener = partial(_movie, path.expanduser().absolute(), reading, interval)
-        return _Stretch(
-            Recording(str(path), movie.shape, movie.dtype, len(movie), opener), settings
-        )
+        return Stretch(Recording(str(path), movie.shape, movie.dtype, len(movie), opener), settings)
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ class Reading(NamedTuple):
 
     def open(self, path: Path, *, quiet: bool = False) -> Movie:
         """Prints the file's notes, unless `quiet`. The frame rate is the caller's to apply."""
-        options: dict[str, Any] = self._asdict() | {"frames": _frame_range(self.frames)}
+        options: dict[str, Any] = self._asdict() | {"frames": index_range("--frames", self.frames)}
         del options["frame_rate"]
         movie = open_movie(path, **options)
         for note in () if quiet else movie.notes:
@@ -39,11 +39,11 @@ class Reading(NamedTuple):
             raise StrettoError(f"--{given[0].replace('_', '-')} is for files, and {path} is a run.")
 
 
-def _frame_range(text: str | None) -> slice | None:
+def index_range(option: str, text: str | None) -> slice | None:
     if text is None:
         return None
     if not (ends := re.fullmatch(r"\s*(-?\d{1,18})?\s*:\s*(-?\d{1,18})?\s*", text)):
-        raise StrettoError(f"--frames takes a range such as 100:200, :200 or 100:, not {text!r}.")
+        raise StrettoError(f"{option} takes a range such as 100:200, :200 or 100:, not {text!r}.")
     return slice(*(end and int(end) for end in ends.groups()))
 
 

@@ -16,7 +16,7 @@ from stretto.processing.scale import Recording, cluster, workers
 from stretto.processing.scale.landings import findings_in_pieces
 from stretto.sessions.cli.commands.detect import detect
 from stretto.sessions.cli.commands.process import process
-from stretto.sessions.cli.detection import Request, _of_movie
+from stretto.sessions.cli.detection import Request, of_movie
 from stretto.sessions.cli.recordings import Reading
 
 distributed = pytest.importorskip("distributed")
@@ -79,7 +79,7 @@ def test_pieces_give_exactly_one_detectors_findings_though_a_worker_dies(farm):
     assert expected[0].confirmed > 40 and "darkness" in expected[2] and "vibration" in expected[2]
 
     options = Reading(*[None] * len(Reading._fields)), Request(*[None] * len(Request._fields))
-    long = _of_movie(folder / "long.npy", *options).recording
+    long = of_movie(folder / "long.npy", *options).recording
     with workers(address) as crew:
         submit, jobs = crew.submit, []
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from stretto.acquisition import Batch, FrameInfo, StrettoError
 from stretto.processing import Graph, box, frames, parameter, temporal_mean
+from stretto.processing.graph import Engine, Source, Stage
 from stretto.processing.graph.compiled import Compiled
 from stretto.processing.opencl import runtime, runtimes
 from stretto.processing.scale.balance import Balance
@@ -48,6 +49,18 @@ def test_two_devices_give_the_results_of_one_in_order(halves, way):
     assert [result.info.number for result in shared] == list(range(len(STACK)))
     for ours, expected in zip(shared, alone, strict=True):
         np.testing.assert_equal(ours, expected)
+
+
+def test_a_sub_device_does_its_own_work(halves):
+    devices = []
+
+    class Noting(Stage):
+        def bind(self, wiring):
+            devices.append(wiring.queue.device)
+
+    for half in halves:
+        Engine([Noting("noting", [Source(SHAPE, "u2")], ())], half).close()
+    assert devices == [half.device for half in halves]
 
 
 def played(paces, hindrance=1.0, units=100):
