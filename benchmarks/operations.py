@@ -276,7 +276,7 @@ CASES = {
 
 def best(function, argument, seconds=0.3):
     times, end = [], time.perf_counter() + seconds
-    while time.perf_counter() < end:
+    while not times or time.perf_counter() < end:
         began = time.perf_counter()
         function(argument)
         times.append(time.perf_counter() - began)

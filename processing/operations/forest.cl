@@ -13,7 +13,7 @@
 #endif
 typedef volatile global int *trees;
 
-#if CPU && defined(__clang__)
+#if CPU && defined(__clang__) && !defined(__SPIR__)
 #define LEADING(word) __builtin_clz(word)
 #define SET_BITS(word) __builtin_popcount(word)
 #else

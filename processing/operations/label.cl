@@ -13,7 +13,7 @@ STAGE {
         const uint corner = i && j ? mask[up - 1] : 0;
         // Where both rows go on from the word before, that word's thread joins them.
         const uint both = word & over, joined = (before & corner) >> 31;
-        EACH_BIT(bit, RUN_STARTS(both) & ~joined)
+        EACH_BIT(bit, RUN_STARTS(both) - (both & joined))
             unite(forest, run_at(at, word, bit), run_at(up, over, bit));
         if (word & before >> 31) unite(forest, 16 * at, run_at(at - 1, before, 31));
         if (diagonal == 0 || !j) continue;
