@@ -11,6 +11,7 @@ from ..devices import Device
 from . import queue
 from .frames import Frames
 from .page import page_of
+from .relay.partner import Partner
 
 if TYPE_CHECKING:
     from .session import Session
@@ -20,6 +21,7 @@ BUILT_IN: dict[str, Callable[["Session"], Device | None]] = {
     "access": lambda s: s.access,
     "protocol": lambda s: Conductor(s.rack, s.job),
     "frames": lambda s: Frames(s) if s.rings else None,
+    "partner": lambda s: s.serving and Partner(s),
     "locks": lambda s: Locks(s.rack),
     "scans": lambda s: Scans(s.rack),
     "reactions": lambda s: Reactions(s.rack, s.rings, lambda: s.run and s.run.path),

@@ -25,6 +25,8 @@ class Serve(TypedDict):
     protocols: str
     bind: str
     port: int
+    clear_frames: bool
+    graphs: list[str]
 
 
 class Attach(TypedDict):

@@ -90,14 +90,20 @@ class RigFile(RigTables):
         for key in table.parameters.keys() - graph.parameters.keys():
             hint = suggest(key, graph.parameters)
             raise StrettoError(f"the graph has no parameter {key!r}. {hint}")
+        if table.server:
+            from .relay.offloading.device import OffloadedGraph
+
+            return OffloadedGraph(graph, table.parameters, table.server)
         return NamedGraph(graph, table.parameters)
 
 
 class _GraphTable:
     """The keys of a graph's table: a file, a "module:name" or the text itself, and first values."""
 
-    def __init__(self, graph: str, parameters: dict[str, float] | None = None) -> None:
-        self.graph, self.parameters = graph, parameters or {}
+    def __init__(
+        self, graph: str, parameters: dict[str, float] | None = None, server: str = ""
+    ) -> None:
+        self.graph, self.parameters, self.server = graph, parameters or {}, server
 
 
 def _choose_camera(name: object, cameras: Mapping[str, Camera]) -> Camera:

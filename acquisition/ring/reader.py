@@ -58,6 +58,11 @@ class Reader:
         """Whether the reader or its ring has stopped, and the last frame has been taken."""
         return self._ended and not self._slots
 
+    @property
+    def waiting(self) -> int:
+        """How many frames `take(1)` can give without asking the ring."""
+        return len(self._slots)
+
     def take(self, limit: int | None = None, timeout: float | None = None) -> Lease | None:
         """Waits for a frame, and leases all that wait, up to `limit`.
 

@@ -13,7 +13,7 @@ from .place import KEPT, Place, failure, fingerprint, present
 from .recovery import Recovery
 from .values import thaw
 
-_OWN = {("protocol", "step"), ("protocol", "finish_step")}
+_OWN = {("protocol", "step"), ("protocol", "finish_step"), ("frames", "follow"), ("frames", "look")}
 
 
 class Playback:

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ import trio
 from ...devices import (
     Camera,
     Device,
+    FrameInfo,
     Laser,
     Pump,
     Quantity,
@@ -25,8 +27,11 @@ from ...devices import (
     command,
     magnitude,
     quantity,
+    stream,
 )
 from ...devices.simulated.model import Lag
+from ..relay.following import FrameStream
+from ..relay.shrinking import shrunk_shape
 from .report import Report, clock
 
 ROOM = 21.0
@@ -208,6 +213,32 @@ class TwinFrames(Device):
         """A frame of the camera's shape."""
         device = self._cameras[camera or next(iter(self._cameras))]
         return np.zeros(device.shape, device.dtype)
+
+    @stream(passive=True, quiet=True)
+    @asynccontextmanager
+    async def follow(
+        self,
+        camera: Any = None,
+        latest: bool = False,
+        region: Any = None,
+        binning: int = 1,
+        compress: bool = False,
+        shared: bool = True,
+    ) -> AsyncGenerator[Any]:
+        """Frames at the camera's rate."""
+        device = self._cameras[getattr(camera, "name", camera) or next(iter(self._cameras))]
+        shape = shrunk_shape(device.shape, region, binning)
+        yield _BlackFrames(cast(TwinCamera, device), shape)
+
+
+class _BlackFrames(FrameStream):
+    def __init__(self, camera: TwinCamera, shape: tuple[int, int]) -> None:
+        super().__init__(shape, camera.dtype.str)
+        self._camera, self._black = camera, np.zeros(shape, camera.dtype)
+
+    async def _await_more(self) -> None:
+        await trio.sleep(self._camera.period)
+        self._ready.append((self._black, FrameInfo(self.delivered, self._camera.events.now())))
 
 
 class OpenSetting(Setting):

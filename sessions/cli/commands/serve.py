@@ -12,6 +12,8 @@ def serve(
     protocols: Path | None = None,
     bind: str = "127.0.0.1",
     port: int = 7557,
+    clear_frames: bool = False,
+    graph: tuple[str, ...] = (),
     page: bool = True,
     site: PageOptions | None = None,
 ) -> int:
@@ -28,7 +30,11 @@ def serve(
     bind
         The IP address to listen at. By default only this computer can connect; 0.0.0.0 is for all.
     port
-        The port for commands. With 0, any that is free.
+        The port for commands. With 0, any that is free. Frames and graphs use the next two.
+    clear_frames
+        Send frames unencrypted, for speed on a private link. Only admitted clients get them.
+    graph
+        Install a graph with stages of your own, for clients to offload: a file, or MODULE:NAME.
     page
         Whether to serve the live page.
     """
@@ -44,5 +50,7 @@ def serve(
         protocols=str(protocols or ""),
         bind=bind,
         port=port,
+        clear_frames=clear_frames,
+        graphs=list(graph),
     )
     return launch.serve(rig, settings, open_page(site) if page else None)
