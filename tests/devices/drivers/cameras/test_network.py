@@ -9,21 +9,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trio
+from namespaces import alone
 from stretto.devices import DeviceError
 
 FAKE = "arv-fake-gv-camera-0.8"
-ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 GIGE = {"driver": "aravis", "address": "127.0.0.1", "region": (0, 0, 256, 32)}
 
 
 def test_in_a_namespace(aravis):
-    if not (shutil.which(FAKE) and shutil.which("unshare")):
-        pytest.skip("Aravis's tools or unshare are not installed")
-    if subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
-        pytest.skip("network namespaces are not allowed")
+    if not shutil.which(FAKE):
+        pytest.skip("Aravis's tools are not installed")
     inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     inner += ["-n", "0", "-o", "python_functions=isolated_"]  # They share one port.
-    done = subprocess.run([*ISOLATED, *inner], capture_output=True, text=True)
+    done = subprocess.run([*alone(), *inner], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -5,18 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
-
-ALONE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+from namespaces import alone
 
 
 @pytest.mark.parametrize(("system", "library"), [("epics", "caproto"), ("tango", "tango")])
 def test_a_facility_holds_up_against_a_real_server(system, library):
     pytest.importorskip(library)
-    try:
-        subprocess.run([*ALONE, "true"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("no network namespace can be made here")
     inside = Path(__file__).with_name("inside.py")
-    command = [*ALONE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", inside]
+    command = [*alone(), sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", inside]
     done = subprocess.run([*command, "-n0", "-k", system], capture_output=True, text=True)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
