@@ -32,14 +32,15 @@ def joined(address: str, device: Device) -> Generator[Workers]:
         raise StrettoError("On a cluster, name the workers' device as text.")
     try:
         import distributed
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise StrettoError("--cluster needs dask: pip install 'stretto[cluster]'.") from None
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)  # What goes wrong is raised, once.
     with contextlib.ExitStack() as stack:
-        stack.callback(logger.setLevel, level)
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)  # What goes wrong is raised, once.
         try:
+            get_address_host_port(address.strip())  # A client that fails on this hangs at exit.
             client = distributed.Client(
                 address.strip(), timeout=CONNECT_SECONDS, set_as_default=False
             )

@@ -150,6 +150,7 @@ def test_workers_of_another_version_are_refused(farm, monkeypatch):
         pass
 
 
-def test_no_cluster_is_ever_started():
-    with pytest.raises(StrettoError, match="scheduler's address"), workers(" "):
+@pytest.mark.parametrize("address", ["", " ", "local", "foo://127.0.0.1:1"])
+def test_what_is_no_address_is_refused_and_starts_no_cluster(address):
+    with pytest.raises(StrettoError, match="address"), workers(address):
         pass
