@@ -36,11 +36,15 @@ class Film(Camera):
             pixels[:] = frames[number % 7]
             slots.publish(slot, FrameInfo(number, due))
 """
-# A picture is on the screen by the animation frame after the one in which it was drawn.
+# A picture counts if it is the newest at an animation frame. By the next it is on the screen.
 WATCH = """async (seconds) => {
   const { link } = await import("./link.js"), seen = [];
-  const note = ({ detail: { time, bitmap: { width, height } } }) => requestAnimationFrame(() =>
-    seen.push([Date.now() - 1000 * (link.state.epoch + time), width * height]));
+  let newest;
+  const note = ({ detail }) => {
+    const { time, region, binning } = (newest = detail);
+    requestAnimationFrame(() => newest === detail && requestAnimationFrame(() =>
+      seen.push([Date.now() - 1000 * (link.state.epoch + time), region[2] * region[3] / binning])));
+  };
   addEventListener("picture", note);
   await new Promise((done) => setTimeout(done, 1000 * seconds));
   removeEventListener("picture", note);

@@ -63,7 +63,9 @@ class Counting:
     @property
     def recorded(self) -> int:
         """How many frames both the journal and the files have."""
-        journalled = self._one("max(page) + 1 FROM frames WHERE counting = ?")
+        journalled = self._one(
+            "page + 1 FROM frames WHERE counting = ? AND page NOT NULL ORDER BY number DESC LIMIT 1"
+        )
         return min(journalled or 0, self.stack.whole_pages())
 
     @property

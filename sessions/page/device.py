@@ -1,4 +1,4 @@
-"""`rig.page`: starts the web server for the first browser, and tells it what the rig knows already."""
+"""`rig.page`: starts the web server for the first browser, and tells it what the rig knows."""
 
 import json
 import os
@@ -80,6 +80,8 @@ class Page(Device):
         }
 
     async def run(self) -> None:
+        if (owner := self._session.access.holding) and not owner.job.lasting:
+            owner.unattended = True  # like a queued protocol, a command's can be paused from here
         with self.events.listening(lambda event: self._log.add(line_of(event)), *KINDS):
             async with trio.open_nursery() as nursery:
                 for device in self._rack.devices.values():
@@ -89,7 +91,10 @@ class Page(Device):
                             nursery.start_soon(self._keep_fresh, parameter)
                 for _ in range(_STARTS):
                     await trio.lowlevel.wait_readable(self._settings["socket"])  # a browser
-                    self.warn(f"the page's server has ended, with status {await self._serve()}")
+                    status = await self._serve()
+                    if self._session.job.ending:
+                        return
+                    self.warn(f"the page's server has ended, with status {status}")
                 os.close(self._settings["socket"])  # or browsers would wait for it for ever
 
     async def _keep_fresh(self, parameter: Reading[Any]) -> None:

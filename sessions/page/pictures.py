@@ -64,6 +64,7 @@ def develop(shot: Shot, wish: Wish) -> Picture:
         "time": shot.time,
         "shape": (rows, columns),
         "region": (x, y, grey.shape[1] * binning, grey.shape[0] * binning),
+        "binning": binning,
         "limits": (low, high),
         "span": span,
         "histogram": np.histogram(sample, BINS, span)[0].tolist(),
@@ -72,7 +73,7 @@ def develop(shot: Shot, wish: Wish) -> Picture:
     if grey.size <= _LOSSLESS:
         quick = {"strategy": codecs.PNG.STRATEGY.HUFFMAN_ONLY, "filter": codecs.PNG.FILTER.NONE}
         return Picture(codecs.png_encode(grey, level=1, **quick), "image/png", facts)
-    return Picture(codecs.jpeg8_encode(grey, level=85), "image/jpeg", facts)
+    return Picture(codecs.jpeg8_encode(grey, level=80), "image/jpeg", facts)
 
 
 def _limits(ordered: NDArray[np.float64], change: bool) -> tuple[float, float, tuple[float, float]]:

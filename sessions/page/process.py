@@ -20,6 +20,8 @@ from .shelf import Shelf
 from .site import Site
 
 LONGEST_MESSAGE = 64 << 10
+_FAREWELL = 0.1
+"""Seconds for browsers to be told that the session has ended."""
 
 
 async def serve_site(site: Site, settings: PageSettings) -> None:
@@ -38,9 +40,14 @@ async def serve_site(site: Site, settings: PageSettings) -> None:
 
 async def _beside_rig(settings: PageSettings, folder: str, rig_file: str, data: str) -> None:
     shelf, address = Shelf(Path(data)), socket_address(folder)
-    with Channel(address) as channel:
+    scope = trio.CancelScope()
+
+    def wind_up(_: object) -> None:
+        scope.deadline = trio.current_time() + _FAREWELL
+
+    with scope, Channel(address) as channel:
         async with (
-            connected(channel, name="web server", role="watch") as client,
+            connected(channel, name="web server", role="watch", on_end=wind_up) as client,
             trio.open_nursery() as nursery,
         ):
             await (mirror := Mirror(client, address, rig_file, shelf, nursery)).begin()

@@ -10,9 +10,7 @@ import trio
 from ...acquisition import Findings, StrettoError
 from ...acquisition.runs import is_run, open_run
 from ...devices import magnitude
-from ..cli.detection import Request
-from ..cli.detection import _follow as follow
-from ..cli.detection import _of_movie as of_movie
+from ..cli.detection import Request, follow, of_movie
 from ..cli.exits import say
 from ..cli.recordings import Reading
 from ..system import ignore_signals, on_signals

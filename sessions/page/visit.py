@@ -14,6 +14,7 @@ from ..link import Channel, Client, connected
 from ..remote.keyring import Grant, Keyring
 from . import tokens
 from .mirror import TICK, Mirror
+from .wording import for_people
 
 SILENCE = 3.0
 """Seconds without a heartbeat after which a browser has vanished, and its work is made safe."""
@@ -81,11 +82,18 @@ class Visit:
         name = f"page {next(_numbers)}"
         name = name if grant.name == tokens.OWN else f"{grant.name} on {name}"
         hello = self._hello | {"type": "hello", "name": name, "role": grant.role}
+
+        def dismissed(_: object) -> None:
+            revoked = Keyring().find(grant.key) != grant
+            self._end(REFUSED if revoked else _AWAY, "The session has ended.")
+
         async with AsyncExitStack() as stack:
             if mirror := self._mirror:
                 channel = stack.enter_context(Channel(mirror.address))
                 self._client = await stack.enter_async_context(
-                    connected(channel, name=name, role=grant.role, credential=grant.key)
+                    connected(
+                        channel, name=name, role=grant.role, credential=grant.key, on_end=dismissed
+                    )
                 )
                 hello |= mirror.outline | {"trends": mirror.trends}
             await self._send(hello)
@@ -143,7 +151,7 @@ class Visit:
         try:
             answer = {"value": plain(await self._make(call))}
         except StrettoError as error:
-            answer = {"error": str(error)}
+            answer = {"error": for_people(str(error))}
         finally:
             self._calls -= 1
         await self._send(answer | {"type": "answer", "id": call.id})
@@ -160,10 +168,14 @@ class Visit:
             raise StrettoError(f"{MOST_CALLS} calls of this page are under way already.")
         if not time.monotonic() - call.seen < LATE:
             raise StrettoError("The call reached the rig too late, and was not carried out.")
-        if member and member.needs == "lease" and not (device and device.built_in):
-            async with client.job("by hand", foreground=True):  # which no pause holds up
+        if not (member and member.needs == "lease") or (device and device.built_in):
+            return await client.call(*where)
+        async with client.job("by hand", foreground=True):  # which no pause holds up
+            try:
                 return await client.call(*where)
-        return await client.call(*where)
+            except StrettoError as error:
+                refusal = error  # raised outside, or the journal would tell of a failed job too
+        raise refusal
 
     async def _send(self, message: dict[str, Any]) -> None:
         text = msgspec.json.encode(message, enc_hook=list).decode()

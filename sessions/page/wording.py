@@ -1,5 +1,6 @@
 """The rig's events, as lines of the page's log."""
 
+import re
 from typing import Any, NamedTuple
 
 from ...acquisition.report.story import TROUBLE
@@ -18,6 +19,7 @@ _PLAIN = {
     "join": "joined",
     "leave": "left",
     "warning": "",
+    "refused": "",
 }
 _LONGEST, _LINES = 600, 300
 
@@ -51,9 +53,14 @@ class Log:
 
 def line_of(event: Event) -> Line:
     who = str(event.data.get("caller") or event.data.get("who") or "").partition("/")[0]
-    text = _text(event.kind, event.data)[:_LONGEST]
+    text = for_people(_text(event.kind, event.data).replace(f"{event.source}: ", "", 1)[:_LONGEST])
     topic = f"{event.source} {who} {event.time // 10}" if event.kind == "set" else str(event.number)
     return Line(event.number, event.time, event.source, text, who, _TONES[event.kind], topic)
+
+
+def for_people(message: str) -> str:
+    """Without the advice on what to type in Python, for which the page has buttons."""
+    return re.sub(r"\s*`await rig\..*", "", message)
 
 
 def _text(kind: str, data: dict[str, Any]) -> str:

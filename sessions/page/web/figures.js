@@ -2,7 +2,7 @@
 
 import { $, el, row, show, table } from "./dom.js";
 import { findings, onFindings } from "./findings.js";
-import { capital, duration, number } from "./format.js";
+import { capital, duration, number, uncertain } from "./format.js";
 import { link, on } from "./link.js";
 
 const figure = ([label, value, note, tone]) =>
@@ -38,7 +38,7 @@ function draw() {
     el("h2", "Measurements", el("small", measurements.find(({ rate }) => rate != null)?.unit)),
     el("div.scroll", table(["Label", "Count", "Valid", "Rate"], measurements.toReversed().map(({ label, kind, ended, count, time, rate, error }) =>
       row([label, el("small", [kind === "blank" && " · blank", ended === "unfinished" && " · unfinished"])],
-        number(count), duration(time), rate == null ? "–" : `${number(rate, 3)} ± ${number(error, 2)}`)))),
+        number(count), duration(time), uncertain(rate, error))))),
   ]);
 }
 

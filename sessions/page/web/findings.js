@@ -12,6 +12,7 @@ let turn = 0;
 export const findings = { run: "", live: false, ...blank() };
 export const onFindings = (listener) => listeners.push(listener);
 export const source = () => ({ run: findings.run, counting: findings.counting });
+const patience = () => (findings.live && findings.facts ? { patience: 5000 } : {});
 const tell = () => listeners.forEach((listener) => listener(findings));
 
 /** Without a `chosen` counting, it goes with the latest. */
@@ -20,11 +21,12 @@ export async function follow(run, live, chosen) {
   Object.assign(findings, blank(), { run, live });
   tell();
   for (let round = 0, from = 0; current(); round++) {
+    const began = performance.now();
     try {
       if (document.hidden || link.status !== "live") round = -1;
       else {
         if (round % 4 === 0 || !findings.about) {
-          const about = await get("run", { run });
+          const about = await get("run", { run }, patience());
           if (!current()) return;
           const counting = chosen ?? about.countings.at(-1) ?? null;
           if (counting !== findings.counting || about.name !== findings.about?.name) {
@@ -34,7 +36,7 @@ export async function follow(run, live, chosen) {
           Object.assign(findings, { about, counting });
         }
         if (findings.counting != null) {
-          const facts = await get("findings", { ...source(), landing: from, interval: findings.intervals.length });
+          const facts = await get("findings", { ...source(), landing: from, interval: findings.intervals.length }, patience());
           if (!current()) return;
           from = take(facts, from);
         }
@@ -43,9 +45,11 @@ export async function follow(run, live, chosen) {
       }
     } catch (error) {
       if (!live && current()) return complain(error);
-      round = -1;
+      if (!current()) return;
+      Object.assign(findings, blank()); // rather nothing than a count that has stood still
+      tell();
     }
-    await sleep(250);
+    await sleep(Math.min(Math.max(250, 3 * (performance.now() - began)), 2000)); // a long count asks less often
   }
 }
 

@@ -5,10 +5,18 @@ const formats = {};
 export function number(value, digits = 4) {
   if (typeof value !== "number") return value == null ? "–" : String(value);
   const size = Math.abs(value);
-  if (size >= 1e7 || (size && size < 1e-4)) return value.toExponential(2).replace("e+", "e");
+  if (size >= 1e7 || (size && size < 1e-4)) return Number(value.toPrecision(3)).toExponential().replace("e+", "e");
   const most = Math.max(digits, Math.ceil(Math.log10(size + 1)));
   formats[most] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: most });
   return formats[most].format(value).replace("-", "−");
+}
+
+/** Both to the error's second digit. */
+export function uncertain(value, error) {
+  if (!error) return number(value, 3);
+  const digits = Math.max(0, 1 - Math.floor(Math.log10(error)));
+  const fixed = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return [value, error].map((part) => part.toLocaleString("en", fixed)).join(" ± ");
 }
 
 export const unit = (name) =>
@@ -27,7 +35,7 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 const TONES = {
   good: ["completed", "confirmed", "valid"],
-  busy: ["on", "open", "running", "dispensing", "acquiring", "counting", "moving", "tuning", "ramping"],
+  busy: ["on", "open", "running", "dispensing", "acquiring", "counting", "moving", "tuning", "regulating", "holding", "left"],
   warn: ["paused", "held", "interrupted", "provisional", "unhomed"],
   bad: ["fault", "failed", "crashed", "unreadable", "withdrawn"],
 };

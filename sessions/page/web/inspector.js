@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { $, badge, el, facts, fill, row, show, table } from "./dom.js";
 import { findings, onFindings, source } from "./findings.js";
-import { number, toneOf } from "./format.js";
+import { number, toneOf, uncertain } from "./format.js";
 import { player } from "./player.js";
 import { WHOLE, ink, paths, plot, shade } from "./plot.js";
 import { bringIntoView } from "./viewport.js";
@@ -45,11 +45,12 @@ async function update() {
   if (!landing) return;
   fill($("#landing-name"), `Landing ${landing.id} `, badge(landing.state, toneOf(landing.state)));
   fill($("#landing-facts"), facts([
-    ["Contrast", `${number(100 * landing.contrast, 3)} %`],
+    ["Contrast", `${uncertain(100 * landing.contrast, 100 * landing.contrast_error)} %`],
     ["Score", `${number(landing.score, 3)} σ`],
     ["Width", `${number(landing.sigma, 2)} px`],
     ["At", `${landing.x.toFixed(1)}, ${landing.y.toFixed(1)}`],
     ["Frame", number(landing.frame)],
+    ["Region", landing.region],
     ["Reason", landing.reason],
   ]));
   const evidence = await get("evidence", { ...source(), landing: landing.id }).catch(() => null);

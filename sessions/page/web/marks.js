@@ -9,7 +9,8 @@ import { rem } from "./theme.js";
 import { viewer } from "./viewer.js";
 import { onMove, view } from "./viewport.js";
 
-const COLOURS = { confirmed: "#4dffb0", provisional: "#ffd23f", withdrawn: "#ff6b81" }; // the image is grey in any theme
+// The image is grey in either theme.
+const COLOURS = { confirmed: "#4dffb0", provisional: "#ffd23f", withdrawn: "#ff6b81", left: "#7cc0ff" };
 const FRESH_MS = 4000, FRESH_FRAMES = 250, FEW = 60, MOST = 5000;
 const hidden = new Set();
 let drawn = [];
@@ -34,7 +35,7 @@ function draw() {
   for (const { landing, x, y, fresh } of drawn) {
     // In a crowd, older landings shrink to dots and leave the image to the new ones.
     const chosen = landing.id === inspected()?.id, small = !fresh && !chosen && drawn.length > FEW;
-    const radius = small ? 0.13 * unit : Math.max(0.45 * unit, 3 * landing.sigma * view.scale);
+    const radius = small ? Math.min(0.2 * unit, Math.max(1, 1.2 * view.scale)) : Math.max(0.45 * unit, 3 * landing.sigma * view.scale);
     const path = new Path2D();
     path.arc(x, y, radius, 0, 2 * Math.PI);
     if (landing.state === "withdrawn" && !small) {
@@ -42,8 +43,9 @@ function draw() {
       path.lineTo(x + 0.7 * radius, y - 0.7 * radius);
     }
     context.globalAlpha = fresh || chosen ? 1 : 0.6;
-    context.setLineDash(landing.state === "provisional" ? [unit / 4, unit / 5] : []);
-    stroke(context, path, COLOURS[landing.state], unit / 9);
+    context.setLineDash({ provisional: [unit / 4, unit / 5], left: [unit / 9, unit / 7] }[landing.state] ?? []);
+    if (small) Object.assign(context, { fillStyle: COLOURS[landing.state] }).fill(path);
+    else stroke(context, path, COLOURS[landing.state], unit / 9);
     if (chosen) {
       const box = new Path2D(), reach = radius + unit / 3;
       box.roundRect(x - reach, y - reach, 2 * reach, 2 * reach, 3);
@@ -60,8 +62,8 @@ function stroke(context, path, colour, width) {
 
 function drawKey() {
   const counts = { confirmed: 0, provisional: 0, withdrawn: 0 };
-  for (const { state } of findings.landings.values()) counts[state]++;
-  show($("#states"), [...hidden], () => Object.keys(counts).map((state) => {
+  for (const { state } of findings.landings.values()) counts[state] = (counts[state] ?? 0) + 1;
+  show($("#states"), [Object.keys(counts), [...hidden]], () => Object.keys(counts).map((state) => {
     const chip = button([el(`i.${state}`), el("b"), state], () => {
       if (!hidden.delete(state)) hidden.add(state);
       update();

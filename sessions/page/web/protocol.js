@@ -26,7 +26,7 @@ on("state", ({ values }) => {
   write(times, [
     items ? `${item} of ${items}` : done > 0 && `${done} done`,
     step_left != null && `${duration(step_left)} left`,
-    loop_left != null && `${duration(loop_left)} in all`,
+    loop_left != null && `${duration(loop_left)} left in all`,
   ].filter(Boolean).join(" · "));
 
   $("#queue").hidden = !values["queue.entries"];

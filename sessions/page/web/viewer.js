@@ -1,7 +1,7 @@
 // The image: asks for one picture after another, live or from a recording, and draws it.
 
 import { request } from "./api.js";
-import { $, button, el, show, sleep, surface, write } from "./dom.js";
+import { $, button, el, show, sleep, write } from "./dom.js";
 import { findings, follow, onFindings, source } from "./findings.js";
 import { number } from "./format.js";
 import { levels, setLevels, showLevels } from "./levels.js";
@@ -9,8 +9,9 @@ import { link, on } from "./link.js";
 import { player } from "./player.js";
 import { onMove, setShape, view, wanted } from "./viewport.js";
 
+const image = $("#image"), screen = image.getContext("bitmaprenderer", { alpha: false });
 const NAMES = { raw: "Raw", ratio: "Ratio" };
-let picture = null, dirty = true, painting = false, arrivals = [], problem = "", era = 0;
+let picture = null, dirty = true, arrivals = [], problem = "", era = 0;
 
 /** What is looked at. `frame` is that of the picture on the screen. */
 export const viewer = { camera: null, view: "ratio", frame: null, open: false };
@@ -23,7 +24,7 @@ export function openViewer(open) {
 function forget() {
   [picture, viewer.frame, problem, arrivals, dirty] = [null, null, "", [], true];
   era++;
-  repaint();
+  place();
 }
 
 async function run() {
@@ -56,28 +57,23 @@ async function run() {
 async function receive(response, facts, mine) {
   const bitmap = await createImageBitmap(await response.blob());
   if (mine !== era) return bitmap.close();
-  picture?.bitmap.close();
-  [picture, viewer.frame, problem] = [{ bitmap, ...facts }, facts.frame, ""];
+  screen.transferFromImageBitmap(bitmap);
+  [picture, viewer.frame, problem] = [facts, facts.frame, ""];
   arrivals = [...arrivals.slice(-30), performance.now()];
   setShape(facts.shape);
   showLevels(facts, viewer.view === "ratio" ? " %" : "");
-  repaint();
+  place();
+  dispatchEvent(new CustomEvent("picture", { detail: facts }));
 }
 
-function repaint() {
-  if (!painting) requestAnimationFrame(paint);
-  painting = true;
-}
-
-function paint() {
-  painting = false;
-  const { width, height, scale, left, top } = view, context = surface($("#image"), width, height, { alpha: false });
+/** The picture keeps its own pixels, and the browser scales it. */
+function place() {
+  image.hidden = !picture;
   if (picture) {
-    const [x, y, across, down] = picture.region;
-    context.imageSmoothingEnabled = scale < 3;
-    context.drawImage(picture.bitmap, left + x * scale, top + y * scale, across * scale, down * scale);
-    if (!picture.painted) dispatchEvent(new CustomEvent("picture", { detail: picture }));
-    picture.painted = true;
+    const { scale, left, top } = view, [x, y, across, down] = picture.region;
+    const box = { left: left + x * scale, top: top + y * scale, width: across * scale, height: down * scale };
+    for (const [side, pixels] of Object.entries(box)) image.style[side] = `${pixels}px`;
+    image.style.imageRendering = scale < 3 ? "auto" : "pixelated";
   }
   if (!findings.live) describe();
 }
@@ -136,7 +132,7 @@ function choose(name) {
 levels.onchange = player.onchange = () => (dirty = true);
 onMove(() => {
   dirty = true;
-  repaint();
+  place();
 });
 onFindings(offer);
 on("hello", forget);

@@ -47,7 +47,7 @@ UPGRADE = {
     "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
 }
 NEXT_PICTURE = """() => new Promise((done) =>
-  addEventListener("picture", ({ detail }) => done({ ...detail, bitmap: null })))"""
+  addEventListener("picture", ({ detail }) => done(detail)))"""
 CALL = """async (call) => (await import("./link.js")).call(...call).catch(String)"""
 PLACE = """async ([x, y]) => {
   const { left, top, scale } = (await import("./viewport.js")).view;
