@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
@@ -134,7 +134,7 @@ class Attempt:
             self.under_way.set()
             await server.serve(rack, job)
             job.stop(Ending("failed", "The protocol's process died."))
-        return Ending(report["outcome"], report["message"])
+        return Ending(cast(Any, report["outcome"]), report["message"])
 
     async def _hear(self, signals: trio.lowlevel.FdStream) -> None:
         """The protocol's process passes on what it is sent, and leaves the stopping to the rig."""

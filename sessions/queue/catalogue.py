@@ -6,7 +6,7 @@ import re
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import trio
 
@@ -30,7 +30,7 @@ def as_options(options: Sequence[object], arguments: Mapping[str, Any]) -> list[
     for name, value in arguments.items():
         option = name.replace("_", "-")
         if isinstance(value, list | tuple):
-            items: Any = value
+            items = cast(Sequence[object], value)
             spelt += [f"--{option}={item}" for item in items] or [f"--empty-{option}"]
         elif value is not None:
             spelt.append(f"--{option}={value}")

@@ -139,6 +139,8 @@ class Queue(Device):
         attempt = self._running()
         if number is not None and self._agenda.find(number) is not attempt.entry:
             raise StateError(f"it is {attempt.entry} that is running, not {number}")
+        if attempt.party.job.ending:
+            attempt.party.job.interrupt()  # it may be rinsing after a fault
         attempt.party.job.stop(Ending("interrupted", f"Aborted by {self._who()}."))
         self._hold(f"{self._who()} has aborted {attempt.entry}")
         await attempt.over.wait()

@@ -64,7 +64,7 @@ def check(name: str, options: list[str], folders: list[str], devices: list[str])
             if is_path and key in sheets:
                 _check_sheet(leaf, file.source)
             if is_path and (given or os.path.isfile(leaf)):  # noqa: PTH113 (Path.is_file can raise)
-                paths.append(leaf)
+                paths.append(str(leaf))
     files = {str(Path(path).absolute()) for path in (*paths, *unnoted)}
     return {"arguments": shown, "files": {path: digest(path) for path in files}}
 

@@ -1,12 +1,13 @@
 """A real server with a folder of protocols, and clients that come and go."""
 
 import os
+import re
 import signal
 
 import pytest
 import trio
 from stretto.acquisition.runs import open_run
-from stretto.devices import AccessError, StateError
+from stretto.devices import AccessError, StateError, StrettoError
 from stretto.sessions import fetch
 
 ASSAY = '''
@@ -163,12 +164,19 @@ async def test_an_entry_has_the_rig_to_itself_and_outlives_a_killed_server_on_re
     async with server.connect() as rig:
         assert [e["state"] for e in await rig.queue.entries.get()] == ["crashed", "waiting"]
         assert await rig.queue.state.get() == "held"
+        (kept := server.data / ".queue/queue.json").unlink()
+        kept.mkdir()
+        with pytest.raises(StrettoError, match="Cannot write"):
+            await rig.queue.retry(number)
+        assert (await entry(rig, number))["state"] == "crashed"
+        kept.rmdir()
         await rig.queue.remove(later)
+        run = server.run((await entry(rig, number))["run"])
         await rig.queue.retry(number)
     said = stretto(server, "queue", "follow", typed="refilled\nagain\nyes\n")
     assert "It goes on after the step 'first'" in said
-    assert (said.count(f"first {rigs_process}"), said.count("first "), "got yes" in said) == (
-        1,
-        1,
-        True,
-    )
+    assert re.findall(r"first (\d+)", said) == [str(rigs_process)]
+    assert "got yes" in said
+    assert run.outcome == "completed"
+    numbers = run.events["number"].tolist()
+    assert numbers == sorted(set(numbers))
