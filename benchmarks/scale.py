@@ -40,27 +40,34 @@ def graphs(shape):
 
 def share(devices, side, count, seconds):
     stack = np.random.default_rng(1).integers(100, 4000, (count, side, side), np.uint16)
-    batch = Batch(stack, range(count), ())
+    batches = [Batch(stack.copy(), range(count), ()) for _ in (*devices, devices)]
     print(f"\n{side}², {count} frames a batch; µs a frame on each device alone, and on all")
     for name, graph in graphs((side, side)).items():
         ways = [graph.start((side, side), np.uint16, each) for each in (*devices, devices)]
-        ways[-1].pin(stack)  # It is then locked for the others too.
-        first = [running.stacks(batch)["out"] for running in ways]
+        first = []
+        for running, batch in zip(ways, batches, strict=True):
+            running.pin(batch.memory)  # As a ring's or a file's is.
+            first.append(running.stacks(batch)["out"].copy())
+            for _ in range(2):  # A GPU's results get locked memory once it is used again.
+                running.stacks(batch)
         unlike = np.mean(~np.isclose(first[0], first[-1], rtol=1e-4))
-        times = [[] for _ in ways]
+        times, spent = [[] for _ in ways], [0.0] * len(ways)
         for _ in range(ROUNDS):  # In turns, so that other load falls on all alike.
-            for running, taken in zip(ways, times, strict=True):
+            for n, (running, batch, taken) in enumerate(zip(ways, batches, times, strict=True)):
+                spent[n] -= time.process_time()
                 until = time.perf_counter() + seconds / ROUNDS
                 while (began := time.perf_counter()) < until:
                     running.stacks(batch)
                     taken.append((time.perf_counter() - began) / count * 1e6)
+                spent[n] += time.process_time()
+        cost = spent[-1] / len(times[-1]) / (spent[0] / len(times[0]))
         *alone, both = map(min, times)
         *usual, both_usual = map(np.median, times)
         way = "tiles" if "tiles" in ways[-1].device else "frames"
         print(
             f"  {name:<34}{''.join(f'{each:9.1f}' for each in (*alone, both))}  by {way:<7}"
             f"{min(alone) / both:.2f}× the fastest (medians {min(usual) / both_usual:.2f}×); "
-            f"{unlike:.1e} of values differ"
+            f"{cost:.2f}× the first's CPU time; {unlike:.1e} of values differ"
         )
         for running in ways:
             running.close()

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 _MEMORY = 0.7  # The weight of what was known of a device's speed, against the latest measurement.
 _GAIN = 0.95  # Sharing must beat the fastest device by more than noise.
-_FIRST_DOUBT = 6
+_FIRST_DOUBT, _MOST_ROUNDS = 6, 256
 
 
 class Balance:
     """Devices hinder each other, through the host's cores and memory, in ways that only a trial
-    shows. So ever more rarely the other way is tried, shared or alone, and the faster one is kept.
+    shows. So now and then the other way is tried, shared or alone, and the faster one is kept.
     """
 
     def __init__(self, paces: Sequence[float]) -> None:
@@ -34,7 +34,7 @@ class Balance:
             if self._rounds == self._doubt:
                 self._trying = not sharing
             else:
-                self._doubt *= 4
+                self._doubt += min(3 * self._doubt, _MOST_ROUNDS)
             sharing = self._trying
         return shares if sharing else alone
 
