@@ -6,11 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .proxy import Rig
     from .queue import fetch
+    from .relay.offloading import offload
     from .remote import connect
     from .session import open_rig
 
-__all__ = ["Rig", "connect", "fetch", "open_rig"]
-_MODULES = {"Rig": ".proxy", "connect": ".remote", "fetch": ".queue", "open_rig": ".session"}
+__all__ = ["Rig", "connect", "fetch", "offload", "open_rig"]
+_MODULES = {
+    "Rig": ".proxy",
+    "connect": ".remote",
+    "fetch": ".queue",
+    "offload": ".relay.offloading",
+    "open_rig": ".session",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """Where a graph can be cut in two, and which cut is best. Nothing here measures or sends."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ....processing import Graph, frames
@@ -47,7 +47,7 @@ def halves(graph: Graph, cut: Node) -> tuple[dict[str, Node], Graph] | None:
         if not later.keys().isdisjoint(node.inputs):
             if not earlier.isdisjoint(node.inputs):
                 return None
-            later[node] = rewired(node, later)
+            later[node] = rewired(node, [later.get(each, each) for each in node.inputs])
         elif not earlier.isdisjoint(node.inputs):
             earlier.add(node)
     rest = {
@@ -57,11 +57,13 @@ def halves(graph: Graph, cut: Node) -> tuple[dict[str, Node], Graph] | None:
     return (kept, Graph(**rest)) if rest else None
 
 
-def rewired(node: Node, new: Mapping[Any, Node]) -> Node:
+def rewired(node: Node, inputs: Sequence[Node]) -> Node:
     """The same operation on other inputs."""
+    new = iter(inputs)
 
     def swap(value: Any) -> Any:
-        return new.get(value, value) if isinstance(value, Node) else value
+        return next(new) if isinstance(value, Node) else value
 
+    args = tuple(swap(value) for value in node.args)
     keywords = {key: swap(value) for key, value in node.keywords.items()}
-    return dataclasses.replace(node, args=tuple(map(swap, node.args)), keywords=keywords)
+    return dataclasses.replace(node, args=args, keywords=keywords)

@@ -101,7 +101,7 @@ class SplitGraph:
     @property
     def cut(self) -> Node | None:
         """The last stage that runs here, or None while all do."""
-        return self._route and self._route.cut
+        return self._route.cut if self._route else None
 
     @property
     def waiting(self) -> int:

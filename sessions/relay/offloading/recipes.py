@@ -83,8 +83,8 @@ def read(recipe: Recipe, graphs: Sequence[Graph]) -> tuple[Graph, list[Node]]:
         elif not step.digest and (operation := library().get(step.name)):
             if _digest(node := operation(*args, **keywords), with_file=False):
                 raise StrettoError(f"stage {step.name!r} names a file, which a client may not")
-        elif step.digest and (known := own.get(step.digest)):
-            node = rewired(known, dict(zip(known.inputs, args, strict=True)))
+        elif step.digest and step.digest in own:
+            node = rewired(own[step.digest], args)
         else:
             differs = any(node.name == step.name for node in own.values())
             raise StrettoError(

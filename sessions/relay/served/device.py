@@ -21,12 +21,12 @@ from ....devices import (
     Quantity,
     Reading,
     Receipt,
-    Rules,
     Setting,
     StrettoError,
     command,
     stream,
 )
+from ....devices.core.gate import Rules
 from ...remote import Address
 from ...spelling import suggest
 from .connection import Connection
@@ -75,7 +75,7 @@ class Served(Device):
     def _serve_from(self, server: str, device: str | None, keys: Path | None) -> None:
         self._address, self._keys, self._there = Address.parse(server), keys, device
         self._connection: Connection | None = None
-        self._calls = self._under_way = 0
+        self._calls = self._pending = 0
         self._engaged = False
         """It may have been started from here, and has not been seen to be safe since."""
 
@@ -114,7 +114,7 @@ class Served(Device):
         """Follows the served device. A lost link is a fault only for one that was at work."""
         while True:
             try:
-                await self._follow()
+                await self._mirror()
             except LinkError as error:
                 if self._engaged and self._at_work():
                     raise DeviceError(f"{error}; the server makes it safe by itself") from None
@@ -130,7 +130,7 @@ class Served(Device):
 
     async def act(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Makes a call that needs control of the server."""
-        self._calls, self._under_way, self._engaged = self._calls + 1, self._under_way + 1, True
+        self._calls, self._pending, self._engaged = self._calls + 1, self._pending + 1, True
         try:
             stops = self.stops
             try:
@@ -142,7 +142,7 @@ class Served(Device):
             await self._rig.access.take()
             return await call(*args, **kwargs)
         finally:
-            self._under_way -= 1
+            self._pending -= 1
 
     async def _rest(self) -> None:
         """The safe state. What rests already is safe, whoever has control and whatever the link."""
@@ -198,12 +198,12 @@ class Served(Device):
         setting.at_rest, setting.rules = self._facts["at_rest"][name], Rules(timeout=math.inf)
         return setting
 
-    async def _follow(self) -> None:
+    async def _mirror(self) -> None:
         kinds, parameters = ["change", "warning"], self.parameters()
         async with self._rig.journal.follow(kinds, self._there) as events:
             news = aiter(events)
             while True:
-                await self._look()
+                await self._review()
                 with trio.move_on_after(_WATCH):
                     async for event in news:
                         name = event.source.rpartition(".")[2]
@@ -211,11 +211,11 @@ class Served(Device):
                             self.warn(event.data["message"])
                         elif event.kind == "missed" or name == "state":
                             break
-                        elif name not in self._derived() and not self._under_way:
+                        elif name not in self._derived() and not self._pending:
                             parameters[name].update(event.data["value"])
 
-    async def _look(self) -> None:
-        calls, quiet = self._calls, not self._under_way
+    async def _review(self) -> None:
+        calls, quiet = self._calls, not self._pending
         state = (await self.sample("state"))[0]
         if state == "fault":
             fault = (await self._rig.partner.facts(self._there))["fault"]
@@ -236,7 +236,7 @@ def _forwarded(name: str, member: Member, rules: dict[str, Any]) -> Any:
     async def call(self: Served, *args: Any, **kwargs: Any) -> Any:
         result = await self.act(getattr(self._far, name), *args, **kwargs)  # pyright: ignore[reportPrivateUsage]
         with suppress(StrettoError):
-            await self._look()  # pyright: ignore[reportPrivateUsage]
+            await self._review()  # pyright: ignore[reportPrivateUsage]
         return result
 
     async def items(self: Served, *args: Any, **kwargs: Any) -> AsyncGenerator[Any]:

@@ -138,7 +138,7 @@ class ServedBath(Served, TemperatureController):
 
     async def act(self, call: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = await super().act(call, *args, **kwargs)
-        await self._look()  # a setpoint ends a standby
+        await self._review()  # a setpoint ends a standby
         return result
 
     def _at_work(self) -> bool:
