@@ -27,11 +27,12 @@ class _Unanswered(Exception):
     """Says why."""
 
 
-async def ask_here(question: str) -> str:
+async def ask_here(question: str, ask: Ask | None = None) -> str:
     """Asks at this process's own terminal, while its loop goes on."""
     import trio
 
-    return _unpack(await trio.to_thread.run_sync(_put, question, trio.from_thread.check_cancelled))
+    check = trio.from_thread.check_cancelled
+    return _unpack(await trio.to_thread.run_sync(_put, question, check, ask))
 
 
 async def ask_through(folder: str, question: str) -> str:

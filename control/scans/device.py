@@ -26,7 +26,7 @@ from ...devices import (
 )
 from ..graphs.device import LiveGraph
 from ..safety.locks import nothing, tuning_held
-from .plan import Plan
+from .plan import MAX_POINTS, Plan
 from .stashed import Stashed, moves, stashing
 
 Point = tuple[float, Sequence[float], list[Any]]
@@ -114,28 +114,43 @@ class Scans(Device):
         self._numbers = count()
         self._open: dict[Caller, _Scan] = {}
         self._latest: _Scan | None = None
+        self._stashes: dict[Stashed, list[str]] = {}
+
+    def open_blocks(self) -> list[tuple[str, dict[str, Any]]]:
+        """For a resume, which opens them again."""
+        return [("stashing", {"names": n, "found": s.found()}) for s, n in self._stashes.items()]
 
     @stream(quiet=True, passive=True)
     @asynccontextmanager
-    async def stashing(self, names: list[str]) -> AsyncGenerator[AsyncIterable[None]]:
+    async def stashing(
+        self, names: list[str], found: dict[str, Any] | None = None
+    ) -> AsyncGenerator[AsyncIterable[None]]:
         """Keeps these settings. Asking for the stream's one item puts all of them back."""
 
         async def restoring() -> AsyncGenerator[None]:
             yield await stashed.restore()
 
         async with stashing(map(self._setting, names)) as stashed:
-            yield restoring()
+            stashed.take_over(found or {})
+            self._stashes[stashed] = names
+            try:
+                yield restoring()
+            finally:
+                del self._stashes[stashed]
 
     @stream(quiet=True)
     @asynccontextmanager
     async def scanning(self, plan: Any) -> AsyncGenerator[AsyncIterable[NoReturn]]:
         """Checks a whole plan against the limits, and keeps it open for the commands below."""
         checked, job = msgspec.convert(plan, Plan), caller.get()
+        sizes = [len(axis.values) for axis in checked.axes]
+        if checked.layout == "grid" and math.prod(sizes) > MAX_POINTS:
+            raise StrettoError(f"a scan has at most {MAX_POINTS:,} points")
         settings = [self._setting(axis.name) for axis in checked.axes]
         for setting, axis in zip(settings, checked.axes, strict=True):
             try:
                 for value in (min(axis.values), max(axis.values)):
-                    setting.check(Quantity(value, axis.unit))
+                    setting.check(Quantity(value, setting.unit or ""))
             except StrettoError as error:
                 error.args = (f"{error}, so the scan did not begin",)
                 raise self.gate.refusal(setting.device, setting.name, error) from None
@@ -193,7 +208,7 @@ class Scans(Device):
             scan.unless_stopped()
             await scan.stashed.restore()
 
-    @command(quiet=True, passive=True)
+    @command(quiet=True, passive=True, needs="watch")
     async def latest(self) -> tuple[dict[str, Any], list[Point], str]:
         """The plan, the points so far and the outcome of the scan that began last."""
         if not (scan := self._latest):

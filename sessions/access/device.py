@@ -37,8 +37,8 @@ class Access(Device):
         """Who has control, if anybody."""
         self.present = Reading[list[tuple[str, str]]](value=[])
         """Each party's name and role."""
-        self.review: Callable[[], None] = lambda: None
-        """Revokes what has been withdrawn elsewhere. It comes before each call that may act."""
+        self.review: Callable[[str], None] = lambda credential: None
+        """Revokes a credential that has been withdrawn elsewhere, before a call that acts."""
         self._rack, self._root = rack, root
         self._parties: dict[Caller, Party] = {}
         self.holding: Party | None = None

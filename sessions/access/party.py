@@ -44,8 +44,6 @@ class Party:
         self._access.claim(self)
 
     def require(self, needs: str) -> None:
-        if needs != "watch":
-            self._access.review()
         if self.revoked:
             raise AccessError(f"refused, because the access of {self.name} has been revoked")
         if needs != "watch" and self.role != "control":
@@ -70,6 +68,8 @@ class Party:
         needs = "watch" if verb == "get" else "lease" if verb == "set" else offer.rules.needs
         if verb == "command" and self.helps(device, member, offer.rules):
             needs = "control"
+        if needs != "watch":
+            self._access.review(self.credential)
         try:
             self.require(needs)
         except StrettoError as error:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -16,6 +16,9 @@ from ..cli.exits import complain
 from ..private import PrivateRig
 from ..proxy import Rig
 from .tasks import Stack, Task
+
+if TYPE_CHECKING:
+    from ..remote.client import Attachment
 
 _inside = contextvars.ContextVar["Portal | None"]("portal", default=None)
 
@@ -28,7 +31,7 @@ class Portal:
 
     rig: Rig
 
-    def __init__(self, process: PrivateRig) -> None:
+    def __init__(self, process: "PrivateRig | Attachment") -> None:
         self.process = process
         self.closed = False
         self._awaits = Awaits(lambda _: None)

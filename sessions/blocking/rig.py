@@ -5,15 +5,17 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ...devices import DeviceError, StrettoError, UnsafeError
 from ..cli.exits import complain
 from ..private import Location, PrivateRig
-from ..process import Attach
 from ..questions import Ask
 from .mirror import Mirror, call
 from .portal import Portal
+
+if TYPE_CHECKING:
+    from ..remote.client import Attachment
 
 open_portals: list[Portal] = []
 
@@ -103,16 +105,19 @@ def open_rig(rig_file: Location = None, out: Location = None) -> BlockingRig:
     return rig
 
 
-def connect(address: str = "localhost", *, needs: Iterable[str] = ()) -> BlockingRig:
+def connect(
+    address: str = "localhost", *, needs: Iterable[str] = (), keys: Location = None
+) -> BlockingRig:
     """The rig that `stretto serve` runs at `[KEY@]HOST[:PORT]`.
 
     What this program has started is undone when the rig is closed, and when it ends or dies.
     """
-    attach = Attach(address=address, needs=[needs] if isinstance(needs, str) else list(needs))
-    return _open(lambda ask: PrivateRig(ask=ask, name="script", attach=attach))
+    from ..remote.client import Attachment
+
+    return _open(lambda ask: Attachment(address, needs, keys, ask))
 
 
-def _open(start: Callable[[Ask | None], PrivateRig]) -> BlockingRig:
+def _open(start: Callable[[Ask | None], "PrivateRig | Attachment"]) -> BlockingRig:
     def ask_in_notebook(question: str, check: Callable[[], None]) -> str:
         answer = Future[str]()
 

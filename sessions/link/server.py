@@ -23,8 +23,10 @@ GRACE = 1.0
 """Seconds for which a client that was stopped can still read and stop, as it winds up."""
 UNHEARD = 2.0
 """Seconds after which a failure that the client is too busy to take in fails its job."""
-MOST_OPEN = 1000
+MOST_OPEN = {"watch": 64, "control": 1000}
 """Calls, streams and jobs that one client may have under way."""
+_DEEPEST = 50
+"""Jobs within jobs."""
 _LINGER = 200e-6
 """Seconds to wait for the next of a series of calls, before other tasks get a turn."""
 _TURN = 1e-3
@@ -72,6 +74,7 @@ class Server:
         self._jobs = jobs
         self._party: Party | None = None
         self._latest = 0
+        self._halted = False
         self._parting = Ending("completed")
 
     async def greet(self) -> m.Begin | None:
@@ -136,12 +139,17 @@ class Server:
                 else:
                     self._relieve()
                 if ending := job.ending or above.ending:
-                    self._send(m.Halt(ending))
+                    self._halt(ending)
                     with trio.move_on_after(GRACE):
                         await self._left.wait()
                 elif own:
                     job.stop(self._parting)
                 self._nursery.cancel_scope.cancel()
+
+    def _halt(self, ending: Ending) -> None:
+        if not self._halted:
+            self._halted = True
+            self._send(m.Halt(ending))
 
     def _relieve(self) -> None:
         contextvars.Context().run(self._nursery.start_soon, self._listen)
@@ -179,7 +187,7 @@ class Server:
             case m.Steer(request, wish) if request in self._demands:
                 self._demands[request].change(wish)
             case m.Stop(ending, number):
-                self._job(number).stop(ending)
+                self._job(number).stop(ending._replace(message=ending.message[-100_000:]))
             case m.WindingUp():
                 self.winding_up = True
             case m.Leave():
@@ -203,6 +211,8 @@ class Server:
                     self._check(message, party, scope)
                 self._send(m.Result(request, *from_value(await self._work(message, job))))
                 return
+            if party and party.job.ending:  # first, so that a subscription can outlast a restart
+                self._halt(party.job.ending)
             self._send(m.Failure(request, *from_error(job.error or StateError("it was cancelled"))))
         except Exception as error:
             self._send(m.Failure(request, *from_error(error)))
@@ -224,8 +234,8 @@ class Server:
             verb = message.verb if isinstance(message, m.Call) else "stream"
             if party.check(message.device, message.member, verb):
                 party.work.add(scope)
-        if len(self._scopes) > MOST_OPEN and not self._stops(message):
-            raise LimitError(f"a client may have at most {MOST_OPEN} requests under way")
+        if len(self._scopes) > (most := MOST_OPEN[party.role]) and not self._stops(message):
+            raise LimitError(f"this client may have at most {most} requests under way")
 
     def _work(self, message: m.Request, job: Job) -> Coroutine[Any, Any, Any]:
         if not isinstance(message, m.Work):
@@ -251,6 +261,8 @@ class Server:
         return status.dashboard(self._rack) if data else status.status(self._rack)
 
     async def _hold(self, opening: m.OpenJob, parent: Job) -> None:
+        if parent.name.count("/") >= _DEEPEST:
+            raise LimitError(f"jobs can be nested {_DEEPEST} deep")
         request, number = opening.request, next(_job_numbers)
         demand = self._demands[request] = _Demand()
         try:

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -39,8 +39,25 @@ def _unpack(code: int, data: memoryview) -> Any:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
+def _unpack_for_rig(code: int, data: memoryview) -> Any:
+    """pint works out a unit as a formula, so one that could not have been typed becomes text."""
+    value = _unpack(code, data)
+    if code == _QUANTITY and not _is_a_unit(value.unit[:100]):
+        return f"{value.magnitude} {value.unit[:100]}"
+    return value
+
+
+@lru_cache(maxsize=256)
+def _is_a_unit(unit: str) -> bool:
+    try:
+        quantity(f"1 {unit}")
+    except StrettoError:
+        return False
+    return len(unit) < 100
+
+
 encode = msgspec.msgpack.Encoder(enc_hook=_pack).encode
-decode_for_rig = msgspec.msgpack.Decoder(ToRig, ext_hook=_unpack).decode
+decode_for_rig = msgspec.msgpack.Decoder(ToRig, ext_hook=_unpack_for_rig).decode
 decode_for_client = msgspec.msgpack.Decoder(ToClient, ext_hook=_unpack).decode
 
 

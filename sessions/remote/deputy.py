@@ -1,25 +1,26 @@
-"""The process that stands in for a rig's, when a shell, script or protocol works with a server.
+"""The process that stands in for a rig's, when a shell or a protocol works with a server.
 
 It runs no code of the user's, so Ctrl-C and a death reach the server whatever that code is doing.
 """
 
 import os
-import re
 import shutil
 import signal
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from ...control.protocols import Ending
-from ...devices import DeviceError, StrettoError
+from ...devices import StrettoError
 from ..link import Channel, Client, connected
 from ..link import messages as m
 from ..link.wire import from_error
 from ..process import CLOSING, ENDING, PAUSE, PROTOCOL_GONE, REPORT, Charge, blank_report
+from ..protocol_file import needed
 from ..questions import ask_through
 from ..system import (
     STOP_SIGNALS,
@@ -31,6 +32,7 @@ from ..system import (
     signal_name,
     socket_address,
 )
+from .answering import answer_questions
 from .keyring import Address, Keyring
 from .line import Line
 from .messages import VERSION, Hello
@@ -80,7 +82,7 @@ class Deputy:
             if self._ending or not board.begin:
                 return
             hello.protocol, self._staying = board.begin.protocol, trio.CancelScope()
-            hello.needs += _needed(hello.protocol.pop("names"), hello.protocol["source"])
+            hello.needs += needed(hello.protocol.pop("names"), hello.protocol["source"])
         board.line = line = Line(address, keyring, hello)
         for task in line.run, board.listen, self._assist:
             self._nursery.start_soon(task)
@@ -117,31 +119,7 @@ class Deputy:
         """Brings the rig's questions to the terminal."""
         with suppress(StrettoError), Channel(socket_address(self._folder)) as channel:
             async with connected(channel) as self._client:
-                while True:
-                    with suppress(StrettoError):
-                        await self._take_questions(self._client)
-                    await trio.sleep(0.2)
-
-    async def _take_questions(self, client: Client) -> None:
-        async def put(number: int, text: str, scope: trio.CancelScope) -> None:
-            with scope, suppress(StrettoError):
-                answer = None
-                with suppress(DeviceError):
-                    answer = await ask_through(self._folder, text)
-                await client.call("access", "answer", "command", (number, answer), {})
-
-        scopes: dict[int, trio.CancelScope] = {}
-        try:
-            async with client.stream("access", "questions", (), {}) as questions:
-                async for question in questions:
-                    if (text := question["text"]) is None:
-                        scopes.pop(question["number"]).cancel()
-                    else:
-                        scope = scopes[question["number"]] = trio.CancelScope()
-                        self._nursery.start_soon(put, question["number"], text, scope)
-        finally:
-            for scope in scopes.values():
-                scope.cancel()
+                await answer_questions(self._client, partial(ask_through, self._folder))
 
     async def _press(self, pause: bool) -> None:
         with suppress(StrettoError):
@@ -173,12 +151,6 @@ class Deputy:
     def _end(self, ending: Ending) -> None:
         self._ending = self._ending or ending
         self._staying.cancel()
-
-
-def _needed(names: list[str], source: str) -> list[str]:
-    """Those of a protocol's devices that it does not first look for, as by `"valve" in rig`."""
-    optional = re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\b""", source)
-    return [name for name in names if name not in ("job", *optional)]
 
 
 def main(folder: str, news: str, door: str, command: str) -> None:

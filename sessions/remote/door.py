@@ -1,6 +1,5 @@
 """The server's socket: checks keys, sorts messages by client, and notices who has gone."""
 
-import select
 from collections.abc import Callable
 from itertools import count
 from time import monotonic
@@ -10,12 +9,13 @@ import zmq
 
 from ...devices import StrettoError
 from .keyring import Address, Grant, Keyring
-from .messages import BACKLOG, BACKLOG_BYTES, LONGEST, PING, RATE, SILENCE
+from .messages import BACKLOG, BACKLOG_BYTES, LONGEST, LONGEST_WATCHING, PING, RATE, SILENCE
 from .sockets import (
     EVENTS,
     MORE,
     NOW,
     POLLIN,
+    Reader,
     Socket,
     get,
     keep_alive,
@@ -27,6 +27,8 @@ from .sockets import (
 
 _BATCH = 256
 """Messages that are read before other tasks get a turn."""
+_SERIES = 1e-3
+"""Seconds between two messages, within which a third is worth blocking for."""
 _DOMAIN = b"stretto"
 
 
@@ -40,6 +42,7 @@ class Peer:
         self._door = door
         self._inbox: list[bytes] = []
         self._bytes = 0
+        self._in_series, self._taken = False, 0.0
         self._arrival = trio.lowlevel.ParkingLot()
         self._spacing, self._due = 1 / RATE[grant.role], 0.0
         self._burst = BACKLOG * self._spacing
@@ -52,6 +55,9 @@ class Peer:
         if len(self._inbox) > BACKLOG or self._bytes > BACKLOG_BYTES:
             self._inbox.clear()
             self.end(f"sent faster than {RATE[self.grant.role]:,} messages a second are taken")
+        elif len(message) > LONGEST_WATCHING and self.grant.role == "watch":
+            self._inbox.clear()
+            self.end(f"may only watch, and sent over {LONGEST_WATCHING >> 10} KiB at once")
         elif self._arrival:
             self._arrival.unpark_all()
 
@@ -67,8 +73,8 @@ class Peer:
         self._door.send(self, message)
 
     def receive(self, patience: float = 0) -> list[bytes]:
-        if patience and not self._inbox:
-            self._door.sort(patience)
+        if patience and self._in_series and not self._inbox:
+            self._door.linger()
         inbox, now = self._inbox, monotonic()
         if not inbox:
             if self.gone:
@@ -76,6 +82,7 @@ class Peer:
             return []
         if self._due > now + self._burst:
             return []
+        self._in_series, self._taken = now - self._taken < _SERIES, now
         taken, self._inbox = inbox[:16], inbox[16:]  # a flood must leave turns for the others
         self._bytes = sum(map(len, self._inbox)) if self._inbox else 0
         self._due = max(self._due, now) + len(taken) * self._spacing
@@ -109,9 +116,9 @@ class Door:
         socket.set(zmq.MAXMSGSIZE, LONGEST + 64)  # CURVE's own bytes count
         socket.set(zmq.SNDHWM, 2 * BACKLOG)
         socket.set(zmq.ROUTER_MANDATORY, 1)
+        socket.set(zmq.RCVTIMEO, 1)
         self._monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        self._watched = [socket.fileno()]
-        self._waiting = trio.CancelScope()
+        self._reader = Reader()
         self.port = self.bind(socket, port)
 
     def secure(self, socket: Socket) -> None:
@@ -146,53 +153,51 @@ class Door:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._check_keys)
             nursery.start_soon(self._follow_departures, probe)
-            while True:
-                with trio.CancelScope() as self._waiting:
-                    if self.sort(0):
-                        await trio.lowlevel.checkpoint()
-                    else:
-                        await trio.lowlevel.wait_readable(self._watched[0])
+            await self._reader.run(self._socket, self._sort)
 
-    def sort(self, patience: float) -> bool:
-        """Hands the messages that have come to their peers. Says whether more are waiting."""
-        socket, peers = self._socket, self.peers
-        if patience and self._watched[0] < 1024:  # the most that `select` takes
-            select.select(self._watched, (), (), patience)
-        for _ in range(_BATCH):
-            if not get(socket, EVENTS) & POLLIN:
-                return False
-            route, frame = receive(socket, NOW), receive(socket, NOW, False)
-            # A client may choose its route, but only the key's check gives the user.
-            peer, user = peers.get(route), frame.get("User-Id")
-            if peer is None or peer.user != user:
-                peer = self._meet(route, user, frame)
-            if frame.more:
-                socket.recv_multipart()
-                if peer:
-                    peer.end("sent a message of several frames")
-            elif peer:
-                peer.put(frame.bytes)
-        self._waiting.cancel()
-        return True
+    def linger(self) -> None:
+        """Blocks for a message, up to a millisecond. That is cheaper than a turn of the loop."""
+        self._reader.stirred()
+        try:
+            self._hand_on(receive(self._socket))
+        except zmq.Again:
+            return
 
     def send(self, peer: Peer, message: bytes) -> None:
-        socket = self._socket
         if self.peers.get(peer.route) is peer:
+            self._reader.stirred()
             try:
-                send(socket, peer.route, NOW | MORE)
-                send(socket, message, NOW)
+                send(self._socket, peer.route, NOW | MORE)
+                send(self._socket, message, NOW)
             except zmq.Again:
                 peer.end("does not take its messages")
             except zmq.ZMQError:
                 peer.end("has vanished")
                 del self.peers[peer.route]
-            if get(socket, EVENTS) & POLLIN:  # the descriptor will not tell of that again
-                self._waiting.cancel()
 
     def close(self) -> None:
         self.context.destroy(linger=200)
 
-    def _meet(self, route: bytes, user: str, frame: zmq.Frame) -> Peer | None:
+    def _sort(self) -> bool:
+        for _ in range(_BATCH):
+            if not get(self._socket, EVENTS) & POLLIN:
+                return False
+            self._hand_on(receive(self._socket, NOW))
+        return True
+
+    def _hand_on(self, route: bytes) -> None:
+        frame = receive(self._socket, NOW, False)
+        # A client may choose its route, but only the key's check gives the user.
+        peer, user = self.peers.get(route), frame.get("User-Id")
+        if peer is None or peer.user != user:
+            peer = self._meet(route, user, frame)
+        if frame.more:
+            self._socket.recv_multipart()
+            peer.end("sent a message of several frames")
+        else:
+            peer.put(frame.bytes)
+
+    def _meet(self, route: bytes, user: str, frame: zmq.Frame) -> Peer:
         if former := self.peers.pop(route, None):
             former.end("has vanished")
         # One whose key has been revoked since its handshake is told so by whoever admits it.

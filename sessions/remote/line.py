@@ -1,7 +1,6 @@
 """A client's connection: dials, follows the server's clock, and dials again when it is lost."""
 
 import math
-import select
 from time import monotonic
 
 import trio
@@ -11,9 +10,22 @@ from ...control.protocols import Ending
 from ...devices import AccessError, LinkError, StrettoError
 from ..link import messages as m
 from ..link.wire import decode_for_client, encode, from_error, to_error
+from ..system import yield_core
 from . import messages as remote
 from .keyring import Address, Keyring
-from .sockets import EVENTS, NOW, POLLIN, Socket, get, keep_alive, next_event, receive, secure, send
+from .sockets import (
+    EVENTS,
+    NOW,
+    POLLIN,
+    Reader,
+    Socket,
+    get,
+    keep_alive,
+    next_event,
+    receive,
+    secure,
+    send,
+)
 
 MUTE = 15.0
 """Seconds without a word, after which a server that is still connected counts as lost."""
@@ -41,7 +53,8 @@ class Line:
         self._address, self._keyring, self._hello = address, keyring, hello
         self._lasting = hello.protocol is None
         self._socket: Socket | None = None
-        self._watched: list[int] = []
+        self._reader = Reader()
+        self._misses = 0
         self._inbox: list[bytes] = []
         self._welcomed = self._open = self.ever = False
         self._beat: remote.Beat | None = None
@@ -83,13 +96,22 @@ class Line:
             raise StrettoError(f"a call to a server takes at most {remote.LONGEST >> 20} MiB")
         if self._open and (socket := self._socket):
             send(socket, message, NOW)
-            if get(socket, EVENTS) & POLLIN:  # the descriptor will not tell of that again
-                self._pull()
+            self._reader.stirred()
 
     def receive(self, patience: float = 0) -> list[bytes]:
-        if patience and self._watched and not self._inbox:
-            select.select(self._watched, (), (), patience)
-        self._pull(wake=False)
+        """With `patience` it polls for an answer, unless the link has proved too slow for that.
+
+        A thread that has gone to sleep takes longer to wake than a near server takes to answer.
+        """
+        if patience and (socket := self._socket) and not self._inbox:
+            self._misses += 1
+            until = monotonic() + patience * (self._misses < 4 or not self._misses % 16)
+            self._reader.stirred()
+            while not (ready := get(socket, EVENTS) & POLLIN) and monotonic() < until:
+                yield_core()
+            if ready:
+                self._misses = 0
+                self._take(receive(socket, NOW))
         taken, self._inbox, self._open = self._inbox, [], self._welcomed
         return taken
 
@@ -107,28 +129,23 @@ class Line:
         with zmq.Context.instance().socket(zmq.DEALER) as socket:
             secure(socket, self._address, self._keyring)
             keep_alive(socket, remote.PING, remote.SILENCE + 1)  # the server gives up first
-            for option, value in (zmq.LINGER, 0), (zmq.SNDHWM, 0), (zmq.RECONNECT_IVL, 1 << 29):
-                socket.set(option, value)
+            socket.set(zmq.LINGER, 0)
+            socket.set(zmq.SNDHWM, 0)
+            socket.set(zmq.RECONNECT_IVL, 1 << 29)  # with -1 it would drop what has arrived
             with socket.get_monitor_socket(_ENDS | zmq.EVENT_HANDSHAKE_SUCCEEDED) as monitor:
                 socket.connect(f"tcp://{self._address.place}")
                 if beat := self._beat:
                     self._hello.earlier = remote.Earlier(beat.session, beat.events, beat.holds)
                 socket.send(encode(self._hello))
                 self._socket, self._heard, self._skew = socket, monotonic(), -math.inf
-                self._watched = [socket.fileno()] * (socket.fileno() < 1024)  # for `select`
                 try:
                     async with trio.open_nursery() as nursery:
-                        nursery.start_soon(self._read, socket)
+                        nursery.start_soon(self._reader.run, socket, self._pull)
                         self._end(await self._watch(monitor))
                 finally:
-                    self._socket, self._watched = None, []
+                    self._socket = None
                     self._welcomed = self._open = False
                     socket.disable_monitor()
-
-    async def _read(self, socket: Socket) -> None:
-        while True:
-            self._pull()
-            await trio.lowlevel.wait_readable(socket.fileno())
 
     async def _watch(self, monitor: Socket) -> StrettoError:
         place, shaken = self._address.place, False
@@ -157,18 +174,20 @@ class Line:
             f"that this command prints there: {allow}"
         )
 
-    def _pull(self, wake: bool = True) -> None:
-        socket = self._socket
-        while socket and get(socket, EVENTS) & POLLIN:
-            data, self._heard = receive(socket, NOW), monotonic()
-            if (tag := data[1:6]) in _NEWS:
-                self._take_news(remote.decode_news(data))
-            elif self._welcomed and tag != _HALT:
-                self._inbox.append(data)
-            else:
-                self._take_turn(data)
-        if wake and self._inbox:
+    def _pull(self) -> None:
+        while self._socket and get(self._socket, EVENTS) & POLLIN:
+            self._take(receive(self._socket, NOW))
+        if self._inbox:
             self._waiting.cancel()
+
+    def _take(self, data: bytes) -> None:
+        self._heard = monotonic()
+        if (tag := data[1:6]) in _NEWS:
+            self._take_news(remote.decode_news(data))
+        elif self._welcomed and tag != _HALT:
+            self._inbox.append(data)
+        else:
+            self._take_turn(data)
 
     def _take_news(self, news: remote.Beat | remote.Farewell) -> None:
         if isinstance(news, remote.Farewell):
@@ -196,7 +215,7 @@ class Line:
     def _say(self, message: m.ToRig) -> None:
         if self._socket and self._welcomed:
             self._socket.send(encode(message))
-            self._pull()
+            self._reader.stirred()
 
     def _end(self, error: StrettoError) -> None:
         if not self._holding.cancel_called:

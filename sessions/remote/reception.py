@@ -35,7 +35,7 @@ class Reception:
         self._name = secrets.token_hex(8)
         """Tells this session from the one before a restart."""
         self._parties: dict[Peer, Party] = {}
-        self._grants: dict[str, Grant] = {}
+        self._grants: dict[str, Grant | None] = {}
         self._notable: deque[Event] = deque(maxlen=10)
         self._next_refusal = 0.0
 
@@ -55,14 +55,20 @@ class Reception:
                         while True:
                             for _ in range(round(remote.BEAT / _REVIEW)):
                                 await trio.sleep(_REVIEW)
-                                self._review()
+                                self._review_all()
                             self._beat()
                 finally:
                     door.cancel()
 
     async def _keep_door(self, scope: trio.CancelScope) -> None:
         with scope:
-            await self._door.run(lambda p: self._clients.start_soon(self._attend, p), self._beat)
+            await self._door.run(self._welcome, self._beat)
+
+    def _welcome(self, peer: Peer) -> None:
+        if self._session.job.ending:
+            peer.end("came too late")
+        else:
+            self._clients.start_soon(self._attend, peer)
 
     async def _attend(self, peer: Peer) -> None:
         report, party = blank_report(), None
@@ -70,6 +76,7 @@ class Reception:
             hello = self._greet(peer)
             async with AsyncExitStack() as stack:
                 name, role, key = peer.grant
+                self._review(key)  # others may be here with this key in a role that it has lost
                 party = await stack.enter_async_context(
                     self._access.admit(name, role, key, lasting=hello.protocol is None)
                 )
@@ -152,15 +159,19 @@ class Reception:
                 holds = bool(party and party.relies)
                 peer.send(encode(remote.Beat(monotonic(), self._name, self._events.count, holds)))
 
-    def _review(self) -> None:
+    def _review(self, credential: str) -> None:
         """A key that is gone from the disk, or has another role there, ends its connections."""
-        credentials = {party.credential for party in self._access.parties() if party.credential}
-        known, self._grants = self._grants, {}
-        for credential in credentials:
-            if grant := known.get(credential) or self._door.keyring.find(credential):
-                self._grants[credential] = grant
-                if self._door.keyring.find(credential) != grant:
-                    self._access.revoke(credential)
+        if credential:
+            grant = self._door.keyring.find(credential)
+            if self._grants.setdefault(credential, grant) != grant:
+                del self._grants[credential]
+                self._access.revoke(credential)
+
+    def _review_all(self) -> None:
+        present = {party.credential for party in self._access.parties()}
+        self._grants = {key: grant for key, grant in self._grants.items() if key in present}
+        for credential in present:
+            self._review(credential)
 
     def _note_refusal(self, key: str, host: str) -> None:
         if monotonic() > self._next_refusal:  # strangers must not be able to fill the journal

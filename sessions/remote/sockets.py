@@ -2,6 +2,7 @@
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import trio
@@ -23,6 +24,33 @@ async def readable(socket: Socket) -> None:
     await trio.lowlevel.checkpoint()
     while not get(socket, EVENTS) & POLLIN:
         await trio.lowlevel.wait_readable(socket.fileno())
+
+
+class Reader:
+    """Calls `read`, which says whether more is waiting, whenever a socket may have messages.
+
+    ZeroMQ's descriptor tells only of changes, and any send or receive may swallow one. Asking each
+    time costs a tenth of a call, so whoever uses the socket says `stirred`, and it is asked once.
+    """
+
+    def __init__(self) -> None:
+        self._waiting = trio.CancelScope()
+        self._stirred = True
+
+    def stirred(self) -> None:
+        if not self._stirred:
+            self._stirred = True
+            self._waiting.cancel()
+
+    async def run(self, socket: Socket, read: Callable[[], object]) -> None:
+        descriptor = socket.fileno()
+        while True:
+            with trio.CancelScope() as self._waiting:
+                self._stirred = False
+                if read():
+                    await trio.lowlevel.checkpoint()
+                else:
+                    await trio.lowlevel.wait_readable(descriptor)
 
 
 def secure(

@@ -1,4 +1,4 @@
-"""Lets all the local connections of one shell, script or protocol share one line to a server."""
+"""Lets all the local connections of one shell or protocol share one line to a server."""
 
 from itertools import count
 from time import monotonic

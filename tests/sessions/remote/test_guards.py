@@ -95,7 +95,8 @@ def test_bad_messages_are_refused_and_the_server_goes_on(server, raw, subtests):
         assert "too late" in bystander.call(2, "clicker", "click", deadline=float("nan"))[3]
 
     with subtests.test("a unit is no formula"):
-        bystander.send("call", 3, None, 1e99, "laser", "power", "set", ["1 mW**9**9**9**9"], {})
+        amount = msgpack.Ext(1, msgpack.encode([1.0, "mW**9**9**9**9"]))
+        bystander.send("call", 3, None, 1e99, "laser", "power", "set", [amount], {})
         assert "UnitError" in bystander.until("failure")[2][0]
     assert bystander.call(4, "clicker", "click", "still here")[3] == "still here"
     bystander.send("leave")
