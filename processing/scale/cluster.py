@@ -32,7 +32,7 @@ def joined(address: str, device: Device) -> Generator[Workers]:
         raise StrettoError("On a cluster, name the workers' device as text.")
     try:
         import distributed
-        from distributed.comm import get_address_host_port
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise StrettoError("--cluster needs dask: pip install 'stretto[cluster]'.") from None
     with contextlib.ExitStack() as stack:
@@ -118,7 +118,6 @@ class _Cluster(Workers):
     @contextlib.contextmanager
     def _reported(self) -> Generator[None]:
         from distributed import KilledWorker
-        from distributed.client import ClosedClientError
 
         try:
             yield
@@ -127,11 +126,17 @@ class _Cluster(Workers):
                 f"The same piece of work killed several workers of the cluster at {self._address}. "
                 "They may lack memory: see their logs, and try fewer threads on each."
             ) from None
-        except (CancelledError, ClosedClientError, OSError) as error:
-            raise StrettoError(f"The cluster at {self._address} was lost: {error}") from None
         except (ImportError, pickle.UnpicklingError):
             self._check_versions()  # Of a worker that has joined since.
             raise
+        except Exception as error:
+            # A client that has lost its scheduler fails in many ways.
+            connected = self._client.status == "running" and self._client.scheduler is not None
+            if connected and not isinstance(error, CancelledError | OSError):
+                raise
+            raise StrettoError(
+                f"The connection to the cluster at {self._address} was lost."
+            ) from error
 
 
 def _mismatch(worker: str, theirs: str | None, ours: str) -> StrettoError:

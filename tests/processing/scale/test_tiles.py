@@ -68,7 +68,7 @@ def test_no_operation_reads_beyond_its_declared_halo_and_history():
             free = [
                 s for s in order if None in getattr(s, "reach", {0: None}).values() and s.inputs
             ]
-            if free or name in ("wavelet_denoise", "opening"):
+            if free or name == "opening":
                 claims[name] = first.margin, *timing(order), rows_a_row(end)
     assert claims.keys() >= {"bin", "grey", "shift", "non_local_means", "temporal_median", "delay"}
     graph = Graph(**{name: nodes[name] for name in claims})
