@@ -38,7 +38,7 @@ def test_the_examples_run(page, tmp_path):
     done = subprocess.run(
         [sys.executable, "page.py"],
         cwd=tmp_path,
-        env=os.environ | {"PATH": path},
+        env=os.environ | {"PATH": path, "XDG_CONFIG_HOME": str(tmp_path / "config")},
         capture_output=True,
         text=True,
     )
