@@ -66,6 +66,9 @@ class Report:
             self.warnings[f"{event.source}: {event.data['message']}"] = None
         elif event.kind == "measurement":
             self.measurements += 1
+        elif event.kind == "recording":
+            self.recorded += event.data["frames"]
+            self.recorded_bytes += event.data["bytes"]
         elif event.kind == "clip":
             self.assume("clips take no room on the disk")
 
