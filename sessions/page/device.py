@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...devices import Device, Reading, Setting, StrettoError, command, plain
+from ...devices import Device, Laser, Pump, Reading, Setting, StrettoError, command, plain
 from ..system import spawn
 from . import PageSettings, outline
 from .wording import KINDS, Log, line_of
@@ -51,6 +51,13 @@ class Page(Device):
         return {each.name: ring for each, ring in self._session.rings.items()}[camera].address
 
     @command(passive=True, quiet=True, needs="watch")
+    async def picture(self, view: str, after: int | None = None) -> object:
+        """The number, time and pixels of one of a device's `pictures`, if it is not `after`."""
+        device, _, name = view.rpartition(".")
+        made = getattr(self._rack.devices.get(device), "pictures", {}).get(name)
+        return made if made and made[0] != after else None
+
+    @command(passive=True, quiet=True, needs="watch")
     async def look(self, after: int = -1) -> dict[str, Any]:
         """All values, and the log after an event's number. No instrument is asked."""
         self._looked = now = self.events.now()
@@ -73,6 +80,11 @@ class Page(Device):
             "epoch": time.time() - self.events.now(),
             "values": plain(values),
             "stale": stale,
+            "unapplied": [
+                f"{each.name}.{'power' if isinstance(each, Laser) else 'rate'}"
+                for each in self._rack.devices.values()
+                if isinstance(each, Laser | Pump) and each.state.value in (*each.resting, "paused")
+            ],
             "faults": {name: each.fault for name, each in self._rack.devices.items() if each.fault},
             "spoiled_since": counter.validity.time if hasattr(counter, "validity") else None,
             "run": self._session.run and self._session.run.path.name,

@@ -1,19 +1,17 @@
-"""A camera's frames, worked into one view for as long as a browser asks for it."""
+"""One view of the rig, kept up to date for as long as a browser asks for it."""
 
 import time
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
 from ...acquisition import StrettoError
-from ...acquisition.ring import Lease, Reader, attach
+from ...acquisition.ring import attach
+from .lenses import Optics, raw
 from .pictures import Picture, Shot, Wish, develop
-from .ratio import Ratio
-
-if TYPE_CHECKING:
-    from ...processing import Graph
 
 _IDLE = 5.0
 """Seconds after the last request at which a feed lets go of the ring."""
@@ -22,54 +20,13 @@ _EAGER = 0.15
 _GAP = 0.018
 """The least seconds between two shots."""
 _QUOTA = 8
-Lens = Callable[[Lease, bool], Shot | None]
-"""Takes frames, and is told whether anybody waits for the result."""
-Optics = Callable[[Reader, ExitStack], Lens]
 
 
-def raw(reader: Reader, stack: ExitStack) -> Lens:
-    return lambda lease, _: Shot(lease[-1].copy(), *lease.infos[-1][:2])
+class Feed(ABC):
+    """The newest shot of one view, and the pictures that have been developed from it."""
 
-
-def ratio(reader: Reader, stack: ExitStack) -> Lens:
-    averages, seen = Ratio(reader.shape), None
-
-    def lens(lease: Lease, wanted: bool) -> Shot | None:
-        nonlocal averages, seen
-        for index, info in enumerate(lease.infos):
-            if seen != (seen := (info.revision, info.disturbance)):  # else a ghost for seconds
-                averages = Ratio(reader.shape)
-            averages.add(lease[index])
-        return Shot(averages.image(), *lease.infos[-1][:2]) if wanted else None
-
-    return lens
-
-
-def output(graph: "Graph", name: str, parameters: Callable[[], Mapping[str, float]]) -> Optics:
-    """A second copy of the rig's graph, which costs the rig's process nothing."""
-
-    def optics(reader: Reader, stack: ExitStack) -> Lens:
-        running = stack.enter_context(graph.start(reader.shape, reader.dtype))
-
-        def lens(lease: Lease, _: bool) -> Shot | None:
-            running.set(**parameters())
-            for result in reversed(running.feed(lease)):
-                if name in result:
-                    image: Any = result[name]
-                    if image.ndim != 2:
-                        raise StrettoError(f"{name} is no image: its shape is {image.shape}")
-                    return Shot(image.astype("f4"), *result.info[:2])
-
-        return lens
-
-    return optics
-
-
-class Feed:
-    """Its reader has a small quota, so a slow page misses frames and holds nobody up."""
-
-    def __init__(self, address: str, optics: Optics, nursery: trio.Nursery) -> None:
-        self._address, self._optics, self._nursery = address, optics, nursery
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
         self._shot: Shot | None = None
         self._pictures: dict[Wish, Picture] = {}
         self._news = trio.Event()
@@ -110,10 +67,46 @@ class Feed:
 
     async def _follow(self) -> None:
         try:
-            await trio.to_thread.run_sync(self._work, abandon_on_cancel=True)
+            await self._supply()
         except Exception as error:  # a user's graph may raise anything
             self._error = str(error)
         self._running, self._shot = False, None
+
+    @abstractmethod
+    async def _supply(self) -> None:
+        """Publishes shots until nobody has asked for a while."""
+
+    def _publish(self, shot: Shot) -> None:
+        self._shot, self._pictures = shot, {}
+        self._news.set()
+        self._news = trio.Event()
+
+
+class DeviceFeed(Feed):
+    """An image that a device makes in the rig's process, such as a slice."""
+
+    def __init__(
+        self, fetch: Callable[[int | None], Awaitable[Any]], nursery: trio.Nursery
+    ) -> None:
+        super().__init__(nursery)
+        self._fetch = fetch
+
+    async def _supply(self) -> None:
+        while time.monotonic() < self._asked + _IDLE:
+            if made := await self._fetch(self._shot.frame if self._shot else None):
+                self._publish(Shot(made[2], *made[:2]))
+            await trio.sleep(0.1)
+
+
+class RingFeed(Feed):
+    """Its reader has a small quota, so a slow page misses frames and holds nobody up."""
+
+    def __init__(self, address: str, optics: Optics, nursery: trio.Nursery) -> None:
+        super().__init__(nursery)
+        self._address, self._optics = address, optics
+
+    async def _supply(self) -> None:
+        await trio.to_thread.run_sync(self._work, abandon_on_cancel=True)
 
     def _work(self) -> None:
         latest = self._optics is raw
@@ -130,8 +123,3 @@ class Feed:
                         trio.from_thread.run_sync(self._publish, shot)
                     if latest:
                         time.sleep(max(0, due - time.monotonic()))
-
-    def _publish(self, shot: Shot) -> None:
-        self._shot, self._pictures = shot, {}
-        self._news.set()
-        self._news = trio.Event()

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict, deque
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,8 +10,8 @@ import trio
 
 from ...acquisition import StrettoError
 from ..link import Client
-from . import feeds
-from .feeds import Feed
+from . import lenses
+from .feeds import DeviceFeed, Feed, RingFeed
 from .shelf import Shelf
 from .wording import Line, Log
 
@@ -57,17 +58,21 @@ class Mirror:
             return self._state
 
     async def feed(self, camera: str, view: str) -> Feed:
-        views = self.outline["cameras"].get(camera, {}).get("views")
-        if views is None or view not in ("raw", "ratio", *views):
-            raise StrettoError(f"There is no view {view!r:.80} of a camera {camera!r:.80}.")
         if (camera, view) not in self._feeds:
-            optics = {"raw": feeds.raw, "ratio": feeds.ratio}.get(view)
-            optics = optics or await trio.to_thread.run_sync(self._output, view)
-            ring = await self._command("page", "ring", camera)
-            self._feeds.setdefault((camera, view), Feed(ring, optics, self._nursery))
+            self._feeds.setdefault((camera, view), await self._open(camera, view))
         return self._feeds[camera, view]
 
-    def _output(self, view: str) -> feeds.Optics:
+    async def _open(self, camera: str, view: str) -> Feed:
+        offers = self.outline["cameras"].get(camera)
+        if offers and view in offers["made"]:
+            return DeviceFeed(partial(self._command, "page", "picture", view), self._nursery)
+        if not offers or view not in ("raw", "ratio", *offers["views"]):
+            raise StrettoError(f"There is no view {view!r:.80} of a camera {camera!r:.80}.")
+        optics = {"raw": lenses.raw, "ratio": lenses.ratio}.get(view)
+        optics = optics or await trio.to_thread.run_sync(self._output, view)
+        return RingFeed(await self._command("page", "ring", camera), optics, self._nursery)
+
+    def _output(self, view: str) -> lenses.Optics:
         from ..rig_file import RigFile
 
         name, _, output = view.rpartition(".")
@@ -80,7 +85,7 @@ class Mirror:
                 key: values[at] for key in graph.parameters if (at := f"{name}.{key}") in values
             }
 
-        return feeds.output(graph, output, parameters)
+        return lenses.output(graph, output, parameters)
 
     def _extend_trends(self) -> None:
         state = self._state
@@ -88,7 +93,8 @@ class Mirror:
             self._sampled = state["time"]
             for source, value in state["values"].items():
                 if type(value) in (int, float) and source not in state["stale"]:
-                    self.trends[source].append((round(self._sampled, 1), value))
+                    level = 0 if source in state["unapplied"] else value
+                    self.trends[source].append((round(self._sampled, 1), level))
 
     async def _command(self, device: str, member: str, *args: object) -> Any:
         return await self._client.call(device, member, "command", args, {})

@@ -29,6 +29,12 @@ def cameras(rack: Rack, rings: Mapping[Camera, Ring]) -> dict[str, Any]:
                 for output in device.graph.outputs
                 if output not in device.graph.readings
             ],
+            "made": [
+                f"{device.name}.{name}"
+                for device in rack.devices.values()
+                for name in getattr(device, "pictures", ())
+                if device.parameters()["camera"].value == camera.name
+            ],
         }
         for camera, ring in rings.items()
     }

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 RECENT, EARLIER = 10, 80
 """The frames over which each average forgets."""
 _FOLD = 4
+_JUMP = 0.15
+"""A change of light that starts it afresh, where it would leave a ghost for seconds."""
 
 
 class Ratio:
@@ -39,6 +41,9 @@ class Ratio:
 
     def _fold(self) -> None:
         if count := self._waiting:
+            now, before = self._sum[::16, ::16].mean() / count, self._earlier[::16, ::16].mean()
+            if abs(now - before) > _JUMP * abs(before):
+                self._frames = 0
             self._frames += count
             for average, memory in ((self._recent, RECENT), (self._earlier, EARLIER)):
                 weight = count / min(self._frames, memory)

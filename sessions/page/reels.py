@@ -145,7 +145,8 @@ class MovieReel(Reel):
                 self._totals = findings.tally
         except StrettoError as error:
             self._problem = f"No landings were looked for: {error}"
-        self._done = True
+        finally:
+            self._done = True
 
     def evidence(self, landing: int) -> Evidence:
         if landing not in self._evidence:

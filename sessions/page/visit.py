@@ -9,6 +9,7 @@ import msgspec
 import trio
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from ...control.protocols import Ending
 from ...devices import StrettoError, plain
 from ..link import Channel, Client, connected
 from ..remote.keyring import Grant, Keyring
@@ -23,6 +24,7 @@ LATE = 2.0
 MOST_CALLS, MOST_MESSAGES = 16, 100
 """Under way, and in a second."""
 REFUSED, _AWAY, _MISBEHAVED = 4401, 1001, 1008
+_LONGEST_REASON = 123
 _numbers = count(1)
 
 
@@ -62,7 +64,7 @@ class Visit:
         try:
             with self._scope:
                 await self._serve()
-        except* (ValueError, KeyError, RecursionError):
+        except* (msgspec.DecodeError, KeyError, TypeError, OverflowError, RecursionError):
             self._farewell = _MISBEHAVED, "The message is malformed."
         except* (WebSocketDisconnect, OSError, trio.TooSlowError, StrettoError):
             pass
@@ -83,9 +85,10 @@ class Visit:
         name = name if grant.name == tokens.OWN else f"{grant.name} on {name}"
         hello = self._hello | {"type": "hello", "name": name, "role": grant.role}
 
-        def dismissed(_: object) -> None:
+        def dismissed(ending: Ending) -> None:
             revoked = Keyring().find(grant.key) != grant
-            self._end(REFUSED if revoked else _AWAY, "The session has ended.")
+            reason = f"The session has ended. {ending.message}".encode()[:_LONGEST_REASON]
+            self._end(REFUSED if revoked else _AWAY, reason.decode(errors="ignore").strip())
 
         async with AsyncExitStack() as stack:
             if mirror := self._mirror:

@@ -28,7 +28,7 @@ on("hello", ({ devices, trends: past }) => {
   fill($("#cards"), Object.entries(devices).sort((a, b) => rank(a) - rank(b)).map((entry) => card(...entry)));
 });
 
-on("state", (state) => updates.forEach((update) => update(state)));
+on("state", (state) => state.values && updates.forEach((update) => update(state)));
 
 function card(name, { family, members }) {
   const all = Object.keys(members), isCommand = (member) => members[member].kind === "command";
@@ -101,14 +101,14 @@ function trend(source) {
   // A steady value gets a range of 2 %, or its last digit would look like a storm.
   const range = (_, low, high) => {
     const spare = Math.max(0.01 * Math.abs(high) - (high - low) / 2, (high - low) / 20) || 1;
-    return [low - spare, high + spare];
+    return [low - spare, high + spare * (high || low ? 1 : 20)]; // and nothing lies low
   };
   const draw = plot(box, { bare: true, series: [{ stroke: ink("accent"), fill: ink("accent", "14"), fillTo: (chart) => chart.scales.y.min }], scales: { y: { range } } });
   let drawn = -Infinity;
-  updates.push(({ time, values, stale }) => {
+  updates.push(({ time, values, stale, unapplied }) => {
     if (Math.abs(time - drawn) < 1) return;
     const points = (trends[source] ??= []);
-    points.push([(drawn = time), stale.includes(source) ? null : values[source]]);
+    points.push([(drawn = time), stale.includes(source) ? null : unapplied.includes(source) ? 0 : values[source]]);
     while (points[0][0] < time - KEPT) points.shift();
     draw([points.map(([at]) => at), points.map(([, value]) => value)]);
   });

@@ -63,7 +63,8 @@ const takeOver = (holder) =>
 $("#share").onclick = share;
 $("#stop").onclick = () =>
   call("safety.emergency_stop", "command", [`pressed by ${link.hello?.name}`]).catch((error) =>
-    complain(new Error(`${error.message} Stop the rig by hand.`)));
+    // It ends a protocol's session, and then the banner tells of that.
+    (error.sent && link.reason) || complain(new Error(`${error.message} Stop the rig by hand.`)));
 addEventListener("beforeunload", (event) => {
   // Leaving makes safe what this page has started, which a slip of the hand should not do.
   if (link.state?.values?.["access.holder"] === link.hello?.name && link.state) event.preventDefault();

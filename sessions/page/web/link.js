@@ -84,7 +84,7 @@ function hangUp() {
     socket.close();
   }
   for (const { reject } of calls.values())
-    reject(new Error("The connection was lost before the rig had answered."));
+    reject(Object.assign(new Error("The connection was lost before the rig had answered."), { sent: true }));
   calls.clear();
   link.state = null;
 }

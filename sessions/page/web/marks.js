@@ -17,7 +17,7 @@ let drawn = [];
 
 function visible() {
   const { live, landings, facts } = findings, { left, top, scale, width, height } = view;
-  if (!facts || String(facts.shape) !== String(view.shape) || (live && facts.camera !== viewer.camera)) return [];
+  if (!facts || viewer.made || String(facts.shape) !== String(view.shape) || (live && facts.camera !== viewer.camera)) return [];
   const now = performance.now(), frame = viewer.frame ?? Infinity, marks = [];
   for (const landing of landings.values()) {
     const x = left + (landing.x + 0.5) * scale, y = top + (landing.y + 0.5) * scale;
@@ -75,7 +75,7 @@ function drawKey() {
 
 function drawScale() {
   const { shape, pixel_size } = (findings.live ? link.hello.cameras[viewer.camera] : findings.facts) ?? {};
-  const size = String(shape) === String(view.shape) && pixel_size?.[0];
+  const size = !viewer.made && String(shape) === String(view.shape) && pixel_size?.[0];
   const rough = (6 * rem() * (size || 1)) / view.scale, decade = 10 ** Math.floor(Math.log10(rough));
   const length = decade * [5, 2, 1].find((step) => step * decade <= rough);
   write($("#scale"), view.shape ? `${number(length)} ${size ? "µm" : "px"}` : "");

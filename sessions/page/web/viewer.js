@@ -13,8 +13,8 @@ const image = $("#image"), screen = image.getContext("bitmaprenderer", { alpha: 
 const NAMES = { raw: "Raw", ratio: "Ratio" };
 let picture = null, dirty = true, arrivals = [], problem = "", era = 0;
 
-/** What is looked at. `frame` is that of the picture on the screen. */
-export const viewer = { camera: null, view: "ratio", frame: null, open: false };
+/** What is looked at. `frame` is that of the picture in view; `made` that it is a device's own. */
+export const viewer = { camera: null, view: null, frame: null, made: false, open: false };
 
 export function openViewer(open) {
   viewer.open = open;
@@ -86,6 +86,7 @@ function describe() {
   const late = now - (arrivals.at(-1) ?? -Infinity) > 1000 + 2000 / rate;
   let absence = problem;
   if (live && !viewer.camera) absence = "This rig has no camera.";
+  else if (viewer.made) absence ||= picture ? "" : "There is none yet.";
   else if (live && state !== "acquiring") absence = `The camera is ${state === "fault" ? "at fault" : state}.${picture ? " This is its last frame." : ""}`;
   else if (live && late) absence ||= picture ? "No new frames are coming." : "Waiting for a frame…";
   else if (!live && about && !about.countings.length) absence = "This run counted nothing.";
@@ -96,7 +97,7 @@ function describe() {
   $("#stage").classList.toggle("still", Boolean(absence));
   const speed = live && !absence && recent.length > 1 && ((recent.length - 1) * 1000) / (recent.at(-1) - recent[0]);
   const time = !live && picture?.time != null && facts?.times && `${(picture.time - facts.times[0]).toFixed(2)} s`;
-  const parts = picture ? [`Frame ${number(picture.frame)}`, time, speed && `${Math.round(speed)} shown/s`] : [];
+  const parts = picture ? [`${viewer.made ? "Image" : "Frame"} ${number(picture.frame)}`, time, speed && `${Math.round(speed)} shown/s`] : [];
   write($("#caption"), parts.filter(Boolean).join(" · "));
 }
 
@@ -114,8 +115,10 @@ function offer() {
     forget();
     offer();
   };
-  const views = ["raw", "ratio", ...((live && cameras[viewer.camera]?.views) || [])];
-  if (!views.includes(viewer.view)) viewer.view = "ratio";
+  const { views: outputs = [], made = [] } = (live && cameras[viewer.camera]) || {};
+  const views = ["raw", "ratio", ...outputs, ...made];
+  if (!views.includes(viewer.view)) viewer.view = made[0] ?? "ratio";
+  viewer.made = made.includes(viewer.view);
   show($("#views"), [views, viewer.view], () => views.map((name) =>
     Object.assign(button(NAMES[name] ?? name, () => choose(name)), { ariaPressed: name === viewer.view })));
   if (!picture) setShape(live ? cameras[viewer.camera]?.shape : findings.facts?.shape);

@@ -64,7 +64,7 @@ def fetch(server, path, token=None, method="GET", headers=(), **query):
 
 
 def picture_where(tab, wanted):
-    assert any(wanted(tab.evaluate(NEXT_PICTURE)) for _ in range(500))
+    assert any(wanted(tab.evaluate(NEXT_PICTURE)) for _ in range(100))
 
 
 def test_a_browser_watches_and_controls_a_rig_and_then_views_a_recording(
@@ -114,7 +114,7 @@ def test_a_browser_watches_and_controls_a_rig_and_then_views_a_recording(
             press("Raw")
             picture_where(tab, lambda picture: picture["shape"] == [64, 128])
             press("Zoom in")
-            picture_where(tab, lambda picture: picture["region"][2] < 100)
+            picture_where(tab, lambda picture: picture["region"][3] < 50)
 
         with subtests.test("a silent link is shown, makes the rig safe, and comes back"):
             tunnel.open.clear()
