@@ -47,6 +47,14 @@ class Reactions(Device):
         self._running: dict[int, Responder | Regulator] = {}
         self._numbers = count(1)
 
+    def open_blocks(self) -> list[tuple[str, dict[str, Any]]]:
+        """For a resume, which opens them again."""
+        return [
+            ("regulate", {"name": loop.name, "found": loop.found, "target": loop.target})
+            for loop in self._running.values()
+            if isinstance(loop, Regulator) and loop.found is not None
+        ]
+
     @stream(passive=True)
     @asynccontextmanager
     async def react(self, name: str, rule: Any) -> AsyncGenerator[AsyncIterable[Any]]:
@@ -58,9 +66,13 @@ class Reactions(Device):
 
     @stream(passive=True)
     @asynccontextmanager
-    async def regulate(self, name: str, loop: Any) -> AsyncGenerator[AsyncIterable[Any]]:
-        """Runs a PID loop, and yields its number."""
+    async def regulate(
+        self, name: str, loop: Any, found: float | None = None, target: Amount | None = None
+    ) -> AsyncGenerator[AsyncIterable[Any]]:
+        """Runs a PID loop, and yields its number. A resume gives it `found` and `target`."""
         regulator = Regulator(name, _parse(loop, Loop), self, self._rack, not self._rings)
+        if target is not None:
+            regulator.found, regulator.target = found, target
         async with self._keeping(regulator) as number:
             yield _Items(number, Backlog(0, lambda why, events: None), forward=False)
 

@@ -54,6 +54,9 @@ class Regulator:
         self._blind = rehearsal and self._reading.device.family == "graph"
         self._thermal = _is_temperature(self._reading.unit)
         self._finished = False
+        self.found: float | None = None
+        """The setting's value before the loop, to which it is put back."""
+        self.target: Amount = loop.target
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -63,7 +66,7 @@ class Regulator:
             nursery.cancel_scope.cancel()
 
     def aim(self, target: Amount) -> None:
-        self._rule.target = self._target(target)
+        self._rule.target, self.target = self._target(target), target
 
     async def finish(self) -> Score:
         self._finished = True
@@ -71,7 +74,7 @@ class Regulator:
 
     async def _work(self, task_status: trio.TaskStatus[None]) -> None:
         loop, locks = self._loop, cast("Locks", self._rack.devices["locks"])
-        plan = *self._gains(), *self._limits(), self._target(loop.target)
+        plan = *self._gains(), *self._limits(), self._target(self.target)
         # A caller of its own, so that the lock also keeps out the job that began it.
         caller.set(_Deputy(self.name, caller.get()))
         async with locks.holding([loop.setting]):
@@ -79,6 +82,7 @@ class Regulator:
             if found is None:
                 raise StateError(f"{loop.setting} has no value to start from; set it first")
             self._rule, self._stops = PidRule(*plan, found.magnitude), self._setting.device.stops
+            self.found = before = found.magnitude if self.found is None else self.found
             task_status.started()
             try:
                 await self._regulate(found.magnitude)
@@ -88,7 +92,7 @@ class Regulator:
             finally:
                 if not (self._finished and loop.keep):
                     with locks.overriding():
-                        await self._put_back(found.magnitude)
+                        await self._put_back(before)
 
     async def _regulate(self, sent: float) -> None:
         loop, rule, now = self._loop, self._rule, trio.current_time

@@ -18,6 +18,7 @@ from .job import Ending, Interrupted, Job, Outcome
 from .place import fingerprint
 from .playback import Playback
 from .sheets import sheet
+from .sleeps import skip_past_sleeps
 from .steps import play, step, track
 from .timetable import Progress
 
@@ -46,6 +47,7 @@ __all__ = [
     "rinse",
     "rinse_after_fault",
     "sheet",
+    "skip_past_sleeps",
     "step",
     "together",
     "track",

@@ -10,6 +10,7 @@ from ...devices import Amount, LimitError, Quantity, StrettoError, ungrouped
 from ..conditions import Condition
 from .awaits import PendingCall
 from .choices import choose
+from .place import handling, inherited
 
 
 async def wait_until(
@@ -114,6 +115,7 @@ async def ask(
     if isinstance(choices, str) or (choices and default not in (None, *choices)):
         raise StrettoError('choices must be a list such as ["yes", "no"], with the default in it')
     if await rig.protocol.is_rehearsal():
+        await rig.journal.ask(question)  # so that the report tells of it
         return default or next(iter(choices), "")
     if choices:
         return await choose(rig.journal.ask, question, choices, default)
@@ -123,8 +125,10 @@ async def ask(
 async def together(*calls: Awaitable[Any]) -> list[Any]:
     """Awaits calls at the same time, and returns their results. One that fails cancels the rest."""
     results: list[Any] = [None] * len(calls)
+    error = handling()
 
     async def run(index: int, call: Awaitable[Any]) -> None:
+        inherited.set(error)
         results[index] = await call
 
     with ungrouped():

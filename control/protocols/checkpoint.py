@@ -1,6 +1,7 @@
 """The calls that would bring a rig, after a crash, back to where a step has left it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from ...devices import (
     Shutter,
     Stage,
     TemperatureController,
+    UnitError,
     Valve,
     quantity,
 )
@@ -36,7 +38,10 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         given = ", ".join(str(value) for value in self.arguments.values())
-        call = f" = {quantity(given):g}" if self.verb == "set" else f"({given})"
+        if self.verb == "set":
+            with suppress(UnitError):  # one of a setting's choices
+                given = f"{quantity(given):g}"
+        call = f" = {given}" if self.verb == "set" else f"({given})"
         return f"{self.device}.{self.member}{call}"
 
 
@@ -44,6 +49,8 @@ class Checkpoint(msgspec.Struct, frozen=True):
     restore: list[Order] = []
     running: list[Order] = []
     """What had been started and not stopped, and may be a dose: each needs a yes of its own."""
+    blocks: list[Order] = []
+    """Open streams that remember something: their first argument, and what to reopen them with."""
 
 
 class Usage:
@@ -87,7 +94,13 @@ class Usage:
             if device.family == "exposure loop" and device.state.value != "idle" and lit:
                 restore.append(Order(device.name, "tune"))
         pumps = [Order(d.name, "start") for d in devices if isinstance(d, Pump) and d.endless]
-        return Checkpoint(restore, [*pumps, *self._started.values()])
+        remembering: list[Any] = [device for device in devices if hasattr(device, "open_blocks")]
+        blocks = [
+            Order(device.name, member, "stream", arguments)
+            for device in remembering
+            for member, arguments in device.open_blocks()
+        ]
+        return Checkpoint(restore, [*pumps, *self._started.values()], blocks)
 
 
 def _setting(device: Device, name: str) -> Iterator[Order]:
@@ -99,8 +112,9 @@ def _setting(device: Device, name: str) -> Iterator[Order]:
 
 
 def _set(setting: Setting) -> Iterator[Order]:
-    if setting.value is not None:
-        amount = f"{setting.value:.12g} {setting.unit}".rstrip()
+    if (amount := setting.value) is not None:
+        if not isinstance(amount, str | bool):
+            amount = f"{amount:.12g} {setting.unit or ''}".rstrip()
         yield Order(setting.device.name, setting.name, "set", {"amount": amount})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from ...devices import Quantity, StrettoError, magnitude
+from ...devices import StrettoError, magnitude
 from .history import Given
 
 Ask = Callable[[str], Awaitable[str]]
@@ -20,6 +20,7 @@ async def choose(
     """Asks until the answer is one of the choices, in any case, or else a volume if one will do."""
     question = f"{question} [{'/'.join(choices)}{', or a volume' * volume}]"
     known = {choice.casefold(): choice for choice in choices}
+    known = {word[0]: known[word] for word in ("yes", "no") if word in known} | known
     if default is not None:
         known[""] = default
     answer = ""
@@ -33,21 +34,17 @@ async def choose(
     raise StrettoError(f"{_TRIES} answers in a row did not fit: {question}")
 
 
-async def decide(ask: Ask, dose: Given, instead: Given | None = None) -> str | float:
+async def decide(
+    ask: Ask, dose: Given, instead: Given | None = None, times: int = 1
+) -> str | float:
     """What is to become of a dose that comes again: "skip", "again", or the µL to give."""
-    gone = Quantity(dose.gone, "uL")
-    where = f"in the step {dose.step!r}" if dose.step else "outside any step"
-    account = f"{dose}, {where}, "
-    if dose.exact:
-        account += f"had delivered {gone:.4g}."
-    else:
-        most = "more" if dose.volume is None else "all"
-        account += f"had delivered {gone:.4g} or {most}: the rig died while it ran."
+    account = dose.account(times)
     if instead:
         question = f"{account} Now the protocol wants {instead}, which may be the same dose."
         return await choose(ask, question, ("skip", "again"))
     if dose.volume is None:
-        return await choose(ask, f"{account} Start it again?", ("skip", "again"))
+        question = "Is it to act again?" if dose.call else "Start it again?"
+        return await choose(ask, f"{account} {question}", ("skip", "again"))
     rest = dose.volume - dose.gone
     choices = ("skip", "again", "rest")[: 2 + (dose.exact and rest > dose.volume * 1e-3)]
     answer = await choose(ask, f"{account} What is to be given?", choices, volume=True)

@@ -153,13 +153,16 @@ class Conductor(Device):
                     continue
                 raise DeadlineError(f"{condition} after a pause of {give_up}: {watch.value}")
 
+        async def foresee(watch: Watch) -> None:
+            await watch.lasting(True, times[0])
+            self.warn(f"it would pause, as {condition}; the dry run plays on")
+
         self._pause.enrol(caller.get())
         try:
             async with watching(self._rack, condition, _EVERY) as (watch, nursery):
-                if not self.rehearsing:
-                    if watch.holds:  # so that nothing starts
-                        self._pause.add(key, reason)
-                    nursery.start_soon(guard, watch)
+                if watch.holds and not self.rehearsing:  # so that nothing starts
+                    self._pause.add(key, reason)
+                nursery.start_soon(foresee if self.rehearsing else guard, watch)
                 yield _nothing()
         finally:
             self._to_drop.send_nowait(key)
@@ -235,7 +238,8 @@ class Conductor(Device):
     async def _after(self, ending: Ending) -> None:
         if self._rinse and ending.outcome == "failed" and not self._emergency:
             self._pause.abandon()
-            self.warn(f"rinsing with {self._rinse.volume} after the fault; Ctrl-C stops that")
+            how = "Ctrl-C" if self._root.ending else "an emergency stop"
+            self.warn(f"rinsing with {self._rinse.volume} after the fault; {how} stops that")
             self.warn(await self._rinse.run(self._rack))
 
     async def _start_afresh(self, _: Ending) -> None:

@@ -1,7 +1,7 @@
 """What the journal says of a run's earlier attempts: steps, calls and doses. It does no I/O."""
 
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,16 +14,24 @@ from .checkpoint import Checkpoint
 
 @dataclass(eq=False)
 class Given:
-    """A dose that reached a pump, in one attempt or in several. Volumes are in µL."""
+    """A dose that reached a pump, in one attempt or in several. Volumes are in µL.
 
-    NOTED: ClassVar = ("id", "place", "step", "pump", "volume")
+    With `call`, it is something else that may be a dose: a driver's own command, or a reaction.
+    """
+
+    NOTED: ClassVar = ("id", "place", "step", "pump", "volume", "call", "reaction", "handling")
 
     id: int
     place: str
     step: str
     pump: str
+    """With `call`, the command's full name."""
     volume: float | None
     """None for `start`."""
+    call: str = ""
+    reaction: str = ""
+    handling: str = ""
+    """The error that the protocol was handling."""
     gone: float = 0.0
     exact: bool = True
     """If not, the rig died while it ran, and `gone` is only what the journal can vouch for."""
@@ -36,7 +44,20 @@ class Given:
 
     def __str__(self) -> str:
         call = "start()" if self.volume is None else f"dispense({Quantity(self.volume, 'uL'):g})"
-        return f"{self.pump}.{call}"
+        return self.call or f"{self.pump}.{call}"
+
+    def account(self, times: int = 1) -> str:
+        """What it had done, for the operator."""
+        where = f"in the step {self.step!r}" if self.step else "outside any step"
+        where += " and in the clean-up after an error" * bool(self.handling)
+        done = f"had delivered {Quantity(self.gone, 'uL'):.4g}"
+        if self.reaction:  # the journal does not say whose command it was
+            done = "may have acted"
+        elif self.call:
+            done = "had acted" + f" {times} times" * (times > 1)
+        elif not self.exact:
+            done += f" or {'more' if self.volume is None else 'all'}: the rig died while it ran"
+        return f"{self}, {where}, {done}."
 
 
 @dataclass
@@ -51,7 +72,10 @@ class _Pump:
 class History:
     """It is used up as the protocol is played again."""
 
-    KINDS = ("start", "step end", "dose", "input", "flow", "command", "change")
+    KINDS = (
+        *("start", "step end", "dose", "input", "flow", "command", "change"),
+        *("unwound", "reaction end"),
+    )
     """The events that it needs."""
 
     def __init__(self, events: Iterable[Event] = (), resumable: bool = True) -> None:
@@ -70,14 +94,17 @@ class History:
         self.checkpoint = Checkpoint()
         self.last = ""
         """The title of the last finished step."""
+        self.handled: set[str] = set()
+        """The errors in whose handling a step or a dose came, in this attempt too."""
         self.next_dose = 0
         self.rinsed = False
         self.whole = True
         """False if there were more calls outside steps than are kept."""
         self._pumps = defaultdict[str, _Pump](_Pump)
+        self._armed: dict[str, dict[str, Any]] = {}  # the notes of reactions, by their name
         self._noted: dict[str, dict[str, Any]] = {}
         time = 0.0
-        for event in events:
+        for event in _without_clean_ups(events):
             if event.kind == "start":
                 self._cut(time)
             else:
@@ -97,6 +124,20 @@ class History:
             self.doses = {id: d for id, d in doses if not f"{d.place}/".startswith(f"{place}/")}
         return earlier
 
+    def next_step(self, place: str) -> dict[str, Any] | None:
+        """The finished step that a place's own task had come to next."""
+        ahead = (s for path, s in self.steps.items() if s["in_turn"] and parent(path) == place)
+        return next(ahead, None)
+
+    def reopening(self, device: str, member: str, args: Sequence[Any]) -> dict[str, Any]:
+        """The keywords that give a stream back what it knew when the last step ended."""
+        for order in (blocks := self.checkpoint.blocks):
+            (_, first), *rest = order.arguments.items()
+            if (order.device, order.member, [first]) == (device, member, [*args[:1]]):
+                blocks.remove(order)
+                return dict(rest)
+        return {}
+
     def pass_call(self, key: str) -> dict[str, Any] | None:
         """Likewise for a call."""
         if key not in self.calls:
@@ -112,13 +153,21 @@ class History:
 
     def _read(self, event: Event) -> None:
         data, (device, _, member) = event.data, event.source.rpartition(".")
+        if event.kind == "command" and device not in self._noted and not data.get("after_pause"):
+            for note in self._armed.values():
+                if note["pump"] == event.source and data.get("caller") != "rinse":
+                    self._give(note)
         if event.kind == "input":
             self.inputs[data["path"]] = data["sha256"]
         elif event.kind == "step end":
             self._finish(data)
         elif event.kind == "dose":
-            self._noted[data["pump"]] = data
-            self.next_dose = max(self.next_dose, data["id"] + 1)
+            self._note(data)
+        elif event.kind == "unwound":
+            for dose in self.doses.values():  # which the rest of the work is not to be taken for
+                dose.suspected |= dose.handling in data["errors"]
+        elif event.kind == "reaction end":
+            self._armed.pop(data["reaction"], None)
         elif event.kind == "flow":
             pump = self._pumps[event.source]
             if pump.dose:
@@ -136,11 +185,21 @@ class History:
         elif member == "state" and device in self._pumps and data["value"] in ("stopped", "paused"):
             self._pumps[device].moving = False
 
+    def _note(self, data: dict[str, Any]) -> None:
+        self.next_dose = max(self.next_dose, data["id"] + 1)
+        if reaction := data["reaction"]:
+            self._armed[reaction] = data
+        elif data["call"]:  # only its note is sure to be on the disk before it is sent
+            self._give(data)
+        else:
+            self._noted[data["pump"]] = data
+
     def _finish(self, data: dict[str, Any]) -> None:
         if "result" in data:
             self.steps[data["place"]] = data
         self.last, self.whole = data["title"], self.whole and data["whole"]
         self.rinsed = False
+        self.handled.add(data["handling"])
         self.checkpoint = msgspec.convert(data["rig"], Checkpoint)
         for call in data["calls"]:
             if "place" in call:  # a step that failed or was cancelled, and was got over
@@ -166,6 +225,21 @@ class History:
                 self.used[name] = self.used.get(name, 0) + most
         self._pumps.clear()
         self._noted.clear()
+        self._armed.clear()
+
+
+def _without_clean_ups(events: Iterable[Event]) -> Iterable[Event]:
+    """Steps that ran in the `finally` of an error which then ended the protocol are no progress."""
+    kept: dict[int, Event] = {}
+    ends: list[int] = []
+    for index, event in enumerate(events):
+        kept[index] = event
+        if event.kind == "step end":
+            ends.append(index)
+        elif event.kind == "unwound":
+            while ends and kept[ends[-1]].data["handling"] in event.data["errors"]:
+                del kept[ends.pop()]
+    return kept.values()
 
 
 def parent(place: str) -> str:

@@ -1,6 +1,8 @@
 """Where in a protocol a task is, and what has happened there since the last step ended."""
 
 import json
+import math
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -51,6 +53,19 @@ class Place:
         if self.parent:
             yield from self.parent.lineage()
 
+    def next_step(self) -> dict[str, Any] | None:
+        """The finished step that this task has yet to get back to, if a resume has any."""
+        in_turn = self.history.steps and trio.lowlevel.current_task() is self.task
+        return self.history.next_step(self.path) if in_turn else None
+
+    def refuse_another_course(self, now: str) -> None:
+        if earlier := self.next_step():
+            raise StrettoError(
+                f"cannot resume: {earlier['title']!r} had come next, but now {now} does, or its "
+                "arguments differ. Between steps a protocol must take the same course each time, "
+                "and a step must return what it finds, not change its arguments"
+            )
+
     def keep(self, outcome: dict[str, Any]) -> None:
         """A reading that is not kept is simply taken again."""
         vital = "key" not in outcome or outcome["key"][3] != "get"
@@ -84,6 +99,23 @@ class Place:
 
 
 present = ContextVar[Place | None]("place", default=None)
+inherited = ContextVar("handling", default="")
+"""For tasks that `together` starts, which cannot see their parent's exception."""
+
+
+def is_timed() -> bool:
+    """Whether one of trio's own deadlines is running, of which the journal knows nothing."""
+    return trio.current_effective_deadline() < math.inf
+
+
+def handling() -> str:
+    """Names the error in whose `except` or `finally` this task is, if any."""
+    return error_name(error) if (error := sys.exception()) else inherited.get()
+
+
+def error_name(error: BaseException) -> str:
+    """The same text for an error, and for the one that a resume raises in its place."""
+    return ": ".join(failure(error).get("error", ()))[:200]
 
 
 def failure(error: BaseException) -> dict[str, Any]:

@@ -24,6 +24,14 @@ class Playback:
     ) -> None:
         self._link, self._history = link, history
         self._pumps = {name for name, about in descriptions.items() if about.family == "pump"}
+        self._dosing = {
+            f"{name}.{member}"
+            for name, about in descriptions.items()
+            if about.family in ("pump", "device") and not about.built_in
+            for member, offer in about.members.items()
+            if offer.kind == "command" and offer.needs == "lease" and not offer.stops
+        }
+        """The commands that are doses, or of which Stretto cannot know that they are not."""
         self.recovery = Recovery(link, history)
 
     def job(self, *about: Any) -> Any:
@@ -36,7 +44,9 @@ class Playback:
             await self.recovery.note("input", inputs.unnoted.popitem()[1])
         if (place := present.get()) is None or (device, member) in _OWN:
             return await self._link.call(device, member, verb, args, kwargs)
-        outcome: dict[str, Any] = {"key": [place.path, device, member, verb, args, kwargs]}
+        name = f"{device}.{member}"
+        given = args[1:] if name == "reactions.aim" else args  # a resume numbers its loops anew
+        outcome: dict[str, Any] = {"key": [place.path, device, member, verb, given, kwargs]}
         if self._history.calls and (earlier := await self._recall(outcome)):
             return (
                 thaw(earlier["result"]) if "result" in earlier else await place.fail_again(earlier)
@@ -46,6 +56,10 @@ class Playback:
         try:
             if device in self._pumps and member in ("dispense", "start"):
                 result = await self.recovery.dose(place, device, member, args, kwargs, outcome)
+            elif name in self._dosing and not await self.recovery.allows(
+                place, outcome, name, _spelt(name, args, kwargs)
+            ):
+                result = None
             else:
                 result = await self._link.call(device, member, verb, args, kwargs)
         except BaseException as error:
@@ -78,6 +92,11 @@ class Playback:
                 if block.doomed or "items" not in earlier:
                     await place.fail_again(earlier)
                 return
+            if device == "reactions" and not await self._may_react(place, outcome, *args):
+                outcome |= {"items": [0], "ended": True}  # a number that no reaction has
+                yield _Repeat(outcome, block)
+                return
+            kwargs = kwargs | self._history.reopening(device, member, args)
             async with self._link.stream(device, member, args, kwargs) as items:
                 try:
                     yield _Tap(items, outcome, block)
@@ -92,6 +111,13 @@ class Playback:
             for inner in (*block.outcomes, *([] if earlier else [outcome])):
                 place.keep(inner)
             place.whole &= block.whole
+
+    async def _may_react(self, place: Place, outcome: dict[str, Any], name: str, plan: Any) -> bool:
+        """A reaction's command is sent by the rig's process, and so never comes by here."""
+        command = getattr(getattr(plan, "action", None), "name", "")
+        return command not in self._dosing or await self.recovery.allows(
+            place, outcome, command, f"The reaction {name!r}", name
+        )
 
     async def _recall(self, outcome: dict[str, Any]) -> dict[str, Any] | None:
         await trio.lowlevel.checkpoint()
@@ -138,6 +164,11 @@ class _Repeat:
         if self._ended:
             raise StopAsyncIteration
         await self._block.fail_again({})
+
+
+def _spelt(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    given = [*map(str, args), *(f"{key}={value}" for key, value in kwargs.items())]
+    return f"{name}({', '.join(given):.200})"
 
 
 def _is_large(value: object) -> bool:

@@ -1,5 +1,6 @@
 """The operator's say in a resume: what is restored, and what becomes of each earlier dose."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from ...devices import Quantity, StrettoError, magnitude
 from .checkpoint import Order
 from .choices import choose, decide
 from .history import Given, History
-from .place import Place
+from .place import Place, handling, is_timed
 
 
 class Recovery:
@@ -42,9 +43,14 @@ class Recovery:
             )
             if await choose(self._ask, question, ("again", "skip")) == "again":
                 self.to_start.append(order)
+        alike = defaultdict[object, list[Given]](list)  # a command in a loop is one question
         for dose in history.doses.values():
             if not dose.settled:
-                dose.answer = await decide(self._ask, dose)
+                alike[(dose.place, dose.call) if dose.call else dose].append(dose)
+        for doses in alike.values():
+            decision = await decide(self._ask, doses[0], times=len(doses))
+            for dose in doses:
+                dose.answer = decision
         for pump, volume in used.items() if answer == "yes" else ():
             await self._link.call("protocol", "carry_over", "command", (pump, volume), {})
         for order in restore:
@@ -67,38 +73,64 @@ class Recovery:
         kwargs: dict[str, Any],
         outcome: dict[str, Any],
     ) -> Any:
-        """While any earlier dose of the pump is unaccounted for, this may be that one."""
-        history, volume = self._history, None
-        if member == "dispense" and (given := [*args, *kwargs.values()]):
-            volume = _microlitres(given[0])
-        owed = [dose for dose in history.doses.values() if dose.pump == pump]
-        known = (place.path, volume)
-        dose = next(
-            (d for d in owed if d.answer is not None and (d.place, d.volume) == known), None
-        )
-        if dose:
-            del history.doses[dose.id]
-        else:
-            dose = Given(history.next_dose, place.path, place.title, pump, volume, answer="again")
-            history.next_dose += 1
-            if suspect := next((d for d in owed if not d.suspected), None):
-                suspect.suspected, dose.gone = True, suspect.gone
-                dose.answer = await decide(self._ask, suspect, instead=dose)
-        outcome["dose"] = dose.id
-        about = {key: getattr(dose, key) for key in Given.NOTED}
+        """For a pump's `dispense` or `start`."""
+        amounts = [*args, *kwargs.values()]
+        volume = _microlitres(amounts[0]) if member == "dispense" and amounts else None
+        dose = await self._account_for(place, outcome, pump, volume)
         before = 0.0 if dose.answer == "again" else dose.gone
         if dose.answer == "skip":
-            await self.note("skipped dose", about)
             return None if member == "start" else Quantity(before, "uL")
         if dose.answer != "again":
             args, kwargs = (f"{dose.answer:.9g} uL",), {}
-        # The gate syncs the journal, with this in it, before the command is sent.
-        await self.note("dose", about | {"afresh": dose.answer == "again"})
         result = await self._link.call(pump, member, "command", args, kwargs)
         return result + Quantity(before, "uL") if before else result
 
-    async def note(self, kind: str, data: dict[str, Any]) -> None:
-        await self._link.call("journal", "note", "command", (kind, data), {})
+    async def allows(
+        self, place: Place, outcome: dict[str, Any], command: str, call: str, reaction: str = ""
+    ) -> bool:
+        """For a command that may be a dose, or a reaction that sends one."""
+        dose = await self._account_for(place, outcome, command, None, call, reaction)
+        return dose.answer != "skip"
+
+    async def _account_for(
+        self,
+        place: Place,
+        outcome: dict[str, Any],
+        pump: str,
+        volume: float | None,
+        call: str = "",
+        reaction: str = "",
+    ) -> Given:
+        """While any earlier dose of the pump is unaccounted for, this may be that one."""
+        history, known = self._history, (place.path, volume, call)
+        owed = [dose for dose in history.doses.values() if dose.pump == pump]
+        answered = (dose for dose in owed if dose.answer is not None)
+        if dose := next((d for d in answered if (d.place, d.volume, d.call) == known), None):
+            del history.doses[dose.id]
+        else:
+            where = history.next_dose, place.path, place.title
+            dose = Given(*where, pump, volume, call, reaction, handling(), answer="again")
+            history.next_dose += 1
+            history.handled.add(dose.handling)
+            if suspect := next((d for d in owed if not d.suspected), None):
+                suspect.suspected, dose.gone = True, suspect.gone
+                dose.answer = await decide(self._ask, suspect, instead=dose)
+            elif not reaction:
+                if place.next_step() and is_timed():  # the first time, the deadline came first
+                    await trio.sleep_forever()
+                place.refuse_another_course(str(dose))
+        outcome["dose"] = dose.id
+        about = {key: getattr(dose, key) for key in Given.NOTED}
+        if dose.answer == "skip":
+            await self.note("skipped dose", about | {"message": dose.account()})
+        else:
+            # Before a pump's command the gate syncs the journal, with this in it.
+            about |= {"afresh": dose.answer == "again"}
+            await self.note("dose", about, sync=bool(call))
+        return dose
+
+    async def note(self, kind: str, data: dict[str, Any], sync: bool = False) -> None:
+        await self._link.call("journal", "note", "command", (kind, data, sync), {})
 
     async def _ask(self, question: str) -> str:
         return await self._link.call("journal", "ask", "command", (question,), {})

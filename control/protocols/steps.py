@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count
 from typing import Any, ParamSpec, TypeVar, cast, overload
@@ -11,8 +12,8 @@ from typing import Any, ParamSpec, TypeVar, cast, overload
 import trio
 
 from ...devices import Amount, StrettoError, ungrouped
-from .history import History, parent
-from .place import Place, failure, fingerprint, present
+from .history import History
+from .place import Place, error_name, failure, fingerprint, handling, present
 from .timetable import Loop
 from .values import freeze, thaw
 
@@ -81,10 +82,16 @@ async def play(
     history: History | None = None,
 ) -> None:
     """Runs a protocol, so that its steps know their rig and their earlier results."""
-    task = trio.lowlevel.current_task()
-    token = present.set(Place(rig, history or History(), task=task))
+    place = Place(rig, history or History(), task=trio.lowlevel.current_task())
+    token = present.set(place)
     try:
         await protocol(rig, **arguments)
+    except Exception as error:
+        causes = {error_name(cause) for cause in (error, error.__cause__) if cause}
+        if errors := causes & place.history.handled - {""}:
+            with suppress(StrettoError):  # which must not hide the protocol's own error
+                await rig.journal.note("unwound", {"errors": sorted(errors)})
+        raise
     finally:
         present.reset(token)
 
@@ -115,13 +122,9 @@ async def _take(
         if not history.steps:
             await history.caught_up()
         return thaw(earlier["result"]) if "result" in earlier else await outer.fail_again(earlier)
-    for place, other in history.steps.items() if record["in_turn"] else ():
-        if other["in_turn"] and parent(place) == outer.path:
-            raise StrettoError(
-                f"cannot resume: {other['title']!r} had come next, but now {title!r} does, or its "
-                "arguments differ. Between steps a protocol must take the same course each time, "
-                "and a step must return what it finds, not change its arguments"
-            )
+    outer.refuse_another_course(repr(title))
+    record["handling"] = handling()
+    history.handled.add(record["handling"])
     conductor, name = outer.rig.protocol, path.rpartition("/")[2].partition("#")[0]
     try:
         with ungrouped():

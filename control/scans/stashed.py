@@ -7,7 +7,8 @@ from typing import Any
 
 import trio
 
-from ...devices import Caller, Event, Setting, StrettoError, caller
+from ...devices import Caller, Event, Quantity, Setting, StrettoError, caller, quantity
+from ..conditions import as_text
 from ..safety.locks import Deputy
 
 PATIENCE = 3.0
@@ -33,6 +34,17 @@ class Stashed:
 
     def notice(self, event: Event) -> None:
         if setting := self._names.get(event.source):
+            self._due[setting] = None
+
+    def found(self) -> dict[str, Any]:
+        """The values as plain data, by name."""
+        return {name: as_text(self.values[setting]) for name, setting in self._names.items()}
+
+    def take_over(self, found: dict[str, Any]) -> None:
+        """After a resume: what is put back is what the block had found the first time."""
+        for name, value in found.items():
+            numeric = isinstance(self.values[setting := self._names[name]], Quantity)
+            self.values[setting] = quantity(value) if numeric and value else value
             self._due[setting] = None
 
     def stopped(self, setting: Setting) -> bool:

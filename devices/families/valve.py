@@ -36,6 +36,9 @@ class Valve(Device, ABC):
     @command(states=["ready"], timeout=math.inf)
     async def select(self, port: str) -> None:
         """Turns to the port of that name, and returns on arrival."""
+        if type(port) is str and port not in self.ports:  # a spreadsheet capitalises by itself
+            alike = [name for name in self.ports if name.casefold() == port.strip().casefold()]
+            port = alike[0] if len(alike) == 1 else port
         if type(port) is not str or port not in self.ports:
             raise LimitError(
                 f"it has no port {port!r:.80}, only {', '.join(map(repr, self.ports))}"

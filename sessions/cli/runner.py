@@ -6,7 +6,16 @@ from pathlib import Path
 
 import trio
 
-from ...control.protocols import Awaits, Ending, History, Playback, depends_on, fingerprint, play
+from ...control.protocols import (
+    Awaits,
+    Ending,
+    History,
+    Playback,
+    depends_on,
+    fingerprint,
+    play,
+    skip_past_sleeps,
+)
 from ...devices import plain, ungrouped
 from ..link import Channel, Client
 from ..protocol_file import ProtocolFile
@@ -134,6 +143,8 @@ def main(
 ) -> None:
     die_with_parent(int(parent))
     with progress.showing():
+        if options[:1] == ("--resume",):
+            skip_past_sleeps()  # before the file can import them by name
         file = ProtocolFile(Path(path))
         with Channel(socket_address(folder)) as channel:
             trio.run(Runner(file, options, channel, progress).run, int(lifeline), bool(simulated))

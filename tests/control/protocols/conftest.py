@@ -2,7 +2,7 @@ import contextlib
 import types
 
 import pytest
-from stretto.devices import DeviceError, open_rack
+from stretto.devices import Device, DeviceError, command, open_rack
 from stretto.devices.simulated import (
     SimulatedBath,
     SimulatedBench,
@@ -12,6 +12,14 @@ from stretto.devices.simulated import (
     SimulatedValve,
 )
 from stretto.sessions.session import open_on
+
+
+class Injector(Device):
+    shots = 0
+
+    @command()
+    async def inject(self, volume):
+        self.shots += 1
 
 
 @pytest.fixture
@@ -36,6 +44,7 @@ def lab():
             "bath": SimulatedBath(),
             "stage": SimulatedStage(),
             "valve": SimulatedValve(),
+            "injector": Injector(),
         }
         async with open_rack(devices) as rack:
             rack.gate.ask = ask

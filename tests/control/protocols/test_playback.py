@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import trio
 from stretto.acquisition import Tally
+from stretto.control.feedback import pid, when
 from stretto.control.protocols import (
     Awaits,
     DeadlineError,
@@ -22,6 +23,7 @@ from stretto.control.protocols import (
     step,
     together,
 )
+from stretto.control.scans import stash
 from stretto.devices import DeviceError, Event, LimitError, Quantity, StrettoError
 from stretto.sessions import Rig
 
@@ -32,9 +34,10 @@ ran = []
 def attempt(lab):
     """Plays a protocol after these events, and returns them with its own."""
 
-    async def attempt(protocol, earlier=(), answer=None):
+    async def attempt(protocol, earlier=(), answer=None, log=None):
         ran.clear()
-        log, history = [Event(0, 0, "start", "session", {})], History(earlier)
+        log, history = [] if log is None else log, History(earlier)
+        log.append(Event(0, 0, "start", "session", {}))
         async with lab(answer, log) as (rig, real):
             descriptions = {device.name: device.description for device in rig}
             link = Playback(rig._link, descriptions, history)
@@ -132,7 +135,7 @@ async def test_a_dose_that_was_cut_short_goes_on_as_the_operator_says(
 
     patience = 4
     first, patience = await attempt(protocol), 100
-    real = await attempt(protocol, first.journal, lambda q: "yes" if "[yes" in q else answer)
+    real = await attempt(protocol, first.journal, lambda q: "Y" if "[yes" in q else answer)
     assert ran[0].magnitude == pytest.approx(returned, abs=0.05)
     assert real.pump.pumped == pytest.approx(4 + given, abs=0.05)  # its budget remembers
 
@@ -164,7 +167,7 @@ async def test_a_dose_that_comes_back_with_another_volume_is_not_given_unasked(
 async def test_the_rig_is_put_back_as_the_last_finished_step_left_it(attempt, autojump_clock):
     @step
     async def prepare(rig):
-        await rig.valve.select("buffer")
+        await rig.valve.select("Buffer ")
         await rig.laser.power.set("7 mW")
         await rig.laser.on()
         await rig.stage.move_by("5 um")
@@ -261,3 +264,88 @@ async def test_finished_steps_give_their_results_again_with_their_types(attempt,
     found = [object()]
     with pytest.raises(StrettoError, match="step 'find', a object cannot be kept"):
         await attempt(protocol)
+
+
+async def test_a_clean_up_after_an_error_does_not_count_as_getting_past_it(attempt, autojump_clock):
+    @step
+    async def fragile(rig):
+        if broken:
+            raise DeviceError("a loose cable")
+
+    async def protocol(rig):
+        try:
+            await dose(rig.pump, "1 uL")
+            await fragile(rig)
+            await dose(rig.pump, "2 uL")
+        finally:
+            await together(dose(rig.pump, "3 uL"))
+
+    broken, log = True, []
+    with pytest.raises(DeviceError):
+        await attempt(protocol, log=log)
+    broken = False
+    real = await attempt(protocol, log, operator(again=True))
+    assert ran == ["2 uL", "3 uL"]
+    assert ["clean-up" in question for question in real.asked] == [False, True]
+
+
+@pytest.mark.parametrize(("answer", "given"), [("skip", 0), ("again", 1)])
+async def test_a_drivers_own_command_or_a_reaction_doses_again_only_if_told_to(
+    attempt, autojump_clock, answer, given
+):
+    async def protocol(rig):
+        async with (
+            when(rig.pump.state, rig.other.dispense, "1 uL", equals="stopped", once=True) as spike,
+            when(rig.bath.temperature, rig.pump.dispense, "2 uL", above="70 degC"),
+        ):
+            await spike.wait()
+            await dose(rig.pump, "3 uL")
+            for _ in range(3):
+                await rig.injector.inject("4 uL")
+
+    crashed = until((await attempt(protocol)).journal, "command", "injector.inject", 2)
+    real = await attempt(protocol, crashed, operator(**{answer: True}))
+    assert (doses(real.log)["1 uL"], real.injector.shots) == (given, 3 * given)
+    assert len(real.asked) == 3
+    assert "injector.inject(4 uL), outside any step, had acted 3 times" in real.asked[-1]
+
+
+async def test_a_loop_of_doses_that_goes_by_the_clock_gives_no_more(attempt, autojump_clock):
+    async def until_a_deadline(rig):
+        with trio.move_on_after(11):
+            while True:
+                await rig.pump.dispense("3 uL")
+                await trio.sleep(1)
+        await dose(rig.other, "1 uL")
+
+    async def by_the_time(rig):
+        end = trio.current_time() + 11
+        while trio.current_time() < end:
+            await rig.pump.dispense("3 uL")
+        await dose(rig.other, "1 uL")
+
+    real = await attempt(until_a_deadline, (await attempt(until_a_deadline)).journal, operator())
+    assert not doses(real.log)
+    with pytest.raises(StrettoError, match=r"but now pump\.dispense\(3 µL\) does"):
+        await attempt(by_the_time, (await attempt(by_the_time)).journal, operator())
+
+
+async def test_a_stash_and_a_pid_loop_remember_across_a_resume(attempt, autojump_clock):
+    @step
+    async def aim(loop):
+        await loop.aim("35 degC")
+        await trio.sleep(20)
+
+    async def protocol(rig):
+        bath, gains = rig.bath, {"kp": 0.2, "ki": "0.3 /s"}
+        await bath.setpoint.set("22 degC")
+        async with stash(rig.laser), pid(bath.temperature, bath.setpoint, "25 degC", **gains) as it:
+            await rig.laser.power.set("30 mW")
+            await it.aim("30 degC")
+            await aim(it)
+            await trio.sleep(20)
+            ran.append(round((await bath.temperature.get()).magnitude))
+        ran.extend([await rig.laser.power.get(), await bath.setpoint.get()])
+
+    await attempt(protocol, until((await attempt(protocol)).journal, "step end"), operator())
+    assert ran == [35, "10 mW", "22 degC"]

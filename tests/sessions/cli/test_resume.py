@@ -23,6 +23,7 @@ async def protocol(rig, samples: pathlib.Path, power: str = "5 mW"):
     await rig.laser.power.set(power)
     await rig.laser.on()
     await rig.pump.dispense("0.01 uL")
+    await trio.sleep(3600 * pathlib.Path("A").exists())  # only a resume would wait
     results = [await dose(rig, row) for row in sheet(samples)]
     assert all(type(r) is tuple and type(r[0]) is Quantity for r in results)
     print("finished with", await rig.laser.power.get(), await rig.laser.state.get())

@@ -37,6 +37,7 @@ driver = "epics"
 addresses = ["127.0.0.1"]
 readings.door = "HALL:DOOR"
 settings.bias = "HALL:BIAS"
+settings.mode = "HALL:MODE"
 [counter]
 dead_volume = "20 uL"
 [interlocks.warm]
@@ -134,12 +135,15 @@ def test_all_that_a_protocol_can_use_plays(dry):
         time.sleep(100)
         await rig.laser.constant_power()
         await rig.hall.bias.set("5 V")
+        await rig.hall.mode.set("fast")
+        await step(trio.sleep)(1)
         assert await rig.hall.bias.get() == "5000 mV" and await rig.laser.output.get() == "10 mW"
         await rig.exposure.tune()
         await autofocus(rig.stage.position, "20 um")
         await rinse(rig.pump, "10 uL", port="sample")
         async with (
             pause_when(rig.counter.vibration, above=0.1),
+            pause_when(rig.bath.temperature, above="24 degC"),
             pid(rig.bath.temperature, rig.bath.setpoint, "25 degC", kp=1, ki="0.02/s",
                 limits=("20 degC", "30 degC")),
         ):
@@ -159,6 +163,8 @@ def test_all_that_a_protocol_can_use_plays(dry):
         """
     )
     assert report.passed, str(report)
+    assert sum("would pause" in warning for warning in report.warnings) == 1
+    assert "each question is answered" in str(report)
 
 
 def test_a_dose_beside_a_measurement_may_choose_the_liquid(dry):
