@@ -22,7 +22,7 @@ from stretto.sessions import blocking, connect
 
 from control import POWERS, RIG, caproto_across_processes, measure, timed, timed_async
 
-ROUNDS, WATCHERS, SECONDS = 3, 20, 10
+ROUNDS, WATCHERS, SECONDS = 3, 20, 20
 
 
 @contextlib.contextmanager
@@ -64,12 +64,12 @@ def compare(peers):
 
 
 async def watch(address, clients):
-    """Each follows every event, and asks four times a second for the status and the count."""
+    """Each follows the commands and landings, and shows the count and a frame 4 times a second."""
 
     async def one(task_status):
         async with (
             connect(address, keys="watcher") as rig,
-            rig.journal.follow() as events,
+            rig.journal.follow(["set", "command", "landing", "warning"]) as events,
             trio.open_nursery() as nursery,
         ):
             nursery.start_soon(poll, rig)
@@ -78,9 +78,10 @@ async def watch(address, clients):
                 pass
 
     async def poll(rig):
-        while True:
-            await rig.counter.tally.get()
-            await trio.sleep(0.25)
+        async with rig.frames.follow(latest=True, binning=2, shared=False) as frames:
+            async for _ in frames:
+                await rig.counter.tally.get()
+                await trio.sleep(0.25)
 
     async with trio.open_nursery() as nursery:
         for _ in range(int(clients)):
@@ -103,7 +104,7 @@ async def command_in_a_crowd(address, stall):
             began = time.perf_counter()
             await rig.bath.setpoint.set("25 degC")
             times.append(time.perf_counter() - began)
-            await trio.sleep(0.02)
+            await trio.sleep(0.05)
         await rig.counter.stop()
         return times
 

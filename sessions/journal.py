@@ -62,6 +62,10 @@ class _Subscription:
             self._reporting = False
             return event
 
+    def waiting(self) -> list[Event]:
+        """Takes some that need no waiting for. A client on a network is sent them at once."""
+        return [self._queue.popleft() for _ in range(min(len(self._queue), 100))]
+
     def __aiter__(self) -> Self:
         return self
 

@@ -16,6 +16,7 @@ from ...devices import (
     Rack,
     Reading,
     UnsafeError,
+    caller,
     command,
     stream,
 )
@@ -45,8 +46,10 @@ class Safety(Device):
         self._to_secure, self._backlog = trio.open_memory_channel[Device](math.inf)
 
     @command(stops=True, timeout=math.inf, needs="control")
-    async def emergency_stop(self, reason: str = "the protocol asked for it") -> None:
+    async def emergency_stop(self, reason: str = "") -> None:
         """Makes every device safe at once. Nothing can be started again until `reset`."""
+        who = caller.get().name.partition("/")[0]
+        reason = reason or f"{'the protocol' if who == 'protocol' else who} asked for it"
         self._trip(EMERGENCY, str(reason)[:1000], self._rack.devices.values())
         await self._settle()
         self._rack.check_safe()

@@ -283,11 +283,14 @@ class Server:
                 opening.device, opening.member, opening.args, opening.kwargs
             ) as items:
                 iterator = aiter(items)
+                waiting: Any = getattr(iterator, "waiting", tuple) if self._party else tuple
                 self._send(m.Opened(request))
                 while await demand.wait():
                     with trio.CancelScope() as demand.scope:
                         try:
                             self._send(m.Item(request, *from_value(await anext(iterator))))
+                            for item in waiting():
+                                self._send(m.Item(request, *from_value(item)))
                         except StopAsyncIteration:
                             self._send(m.Exhausted(request))
                         except StrettoError as error:

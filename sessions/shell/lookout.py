@@ -43,6 +43,7 @@ class Lookout:
     async def _refresh(self) -> None:
         rates: dict[str, list[tuple[float, int]]] = {}
         connected = True
+        board: dict[str, Any]
         while True:
             try:
                 board = await self._loops.client.status(data=True)
