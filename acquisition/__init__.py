@@ -7,7 +7,7 @@ The ring, file sources and runs are imported by name, as `stretto.acquisition.ri
 from ..devices import FrameInfo, StrettoError
 from .batch import Batch
 from .pages import page_aligned
-from .records import Coverage, Evidence, Findings, Interval, Landing, Measurement, Tally
+from .records import Coverage, Evidence, Findings, Interval, Landing, Measurement, Region, Tally
 
 __all__ = [
     "Batch",
@@ -18,6 +18,7 @@ __all__ = [
     "Interval",
     "Landing",
     "Measurement",
+    "Region",
     "StrettoError",
     "Tally",
     "page_aligned",

@@ -1,5 +1,6 @@
 """What counting finds and a run keeps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -12,10 +13,13 @@ if TYPE_CHECKING:
 
 
 class Landing(msgspec.Struct, frozen=True):
-    """One particle. It is reported as provisional, then again as confirmed or withdrawn."""
+    """One particle. It is reported as provisional, then again as confirmed or withdrawn.
+
+    One that leaves after that is reported anew, as "left", with the frame at which it was gone.
+    """
 
     id: int
-    state: Literal["provisional", "confirmed", "withdrawn"]
+    state: Literal["provisional", "confirmed", "withdrawn", "left"]
     frame: int
     """The first frame that shows the particle."""
     x: float
@@ -32,6 +36,11 @@ class Landing(msgspec.Struct, frozen=True):
     y_um: float | None = None
     reason: str = ""
     """Why it was withdrawn."""
+    position_error: float | None = None
+    """One standard deviation of x and of y, in pixels."""
+    contrast_error: float | None = None
+    region: str = ""
+    """The named region that it lies in, if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +72,15 @@ class Coverage(NamedTuple):
     """NaN where frames have no times."""
     area_px: float
     """0 if they are spoiled."""
+    regions: Mapping[str, float] = {}
+    """The part of that area in each named region."""
+
+
+class Region(msgspec.Struct, frozen=True):
+    """A named region's part of a count, and of its valid area."""
+
+    count: int = 0
+    valid_area_px: float = 0.0
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -84,6 +102,10 @@ class Tally(msgspec.Struct, frozen=True):
     """The most that the image moved from one of the latest few frames to the next."""
     spoiled_by: str = ""
     """Why the latest frame does not count; empty if it does."""
+    left: int = 0
+    """Particles that left the film."""
+    averaging: int = 1
+    regions: dict[str, Region] = {}
 
 
 @dataclass(slots=True)
@@ -116,6 +138,18 @@ class Measurement(msgspec.Struct, frozen=True):
     flow_ul_min: float | None = None
     start_s: float | None = None
     """When its first frame was due, on the session's clock."""
+    regions: dict[str, Region] = {}
+
+    def region(self, name: str) -> "Measurement":
+        """The same measurement, within one named region."""
+        part = self._totals().region(name)
+        return msgspec.structs.replace(
+            self,
+            count=part.confirmed,
+            valid_area_px=part.valid_area_px,
+            valid_area_um2=part.valid_area_um2,
+            regions={},
+        )
 
     @property
     def rate(self) -> float | None:
@@ -144,7 +178,8 @@ class Measurement(msgspec.Struct, frozen=True):
         remarks = [word for word in (self.kind, self.ended) if word not in usual]
         name = f"{self.label} ({', '.join(remarks)})" if remarks else self.label
         time = f"{self.valid_time_s:,.1f} s" if self.valid_time_s else f"{self.valid_frames} frames"
-        return f"{name}: {self.count:,} in {time}, {self._totals().rate_text}"
+        parts = "".join(f"; {key}: {part.count:,}" for key, part in self.regions.items())
+        return f"{name}: {self.count:,} in {time}, {self._totals().rate_text}{parts}"
 
     def _totals(self) -> "Summary":
         from .runs.summary import Summary
@@ -155,4 +190,5 @@ class Measurement(msgspec.Struct, frozen=True):
             valid_time_s=self.valid_time_s,
             valid_area_px=self.valid_area_px,
             valid_area_um2=self.valid_area_um2,
+            regions=self.regions,
         )

@@ -1,5 +1,6 @@
 """Scores found landings against true ones, matched one to one."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -27,19 +28,32 @@ def matches(found, truth, pixels=4.0, frames=10):
     return rows[allowed[rows, columns]], columns[allowed[rows, columns]]
 
 
-def score(found, truth, pixels=4.0) -> Score:
-    hits = len(matches(found, truth, pixels)[0])
+def score(found, truth, pixels=4.0, frames=10) -> Score:
+    hits = len(matches(found, truth, pixels, frames)[0])
     return Score(hits, len(found) - hits, len(truth) - hits)
 
 
+def batches(frames, size=256):
+    """Of an array, or of any other iterable of frames."""
+    frames, first = iter(frames), 0
+    while len(part := np.array(list(itertools.islice(frames, size)))):
+        yield Batch(part, range(len(part)), [FrameInfo(first + n) for n in range(len(part))])
+        first += len(part)
+
+
+def analyse(frames, **settings):
+    """All the findings of the frames."""
+    first = next(rest := batches(frames))
+    shape, dtype = first.memory.shape[1:], first.memory.dtype
+    with Detector(shape, dtype, DetectorSettings(**settings)) as detector:
+        return [*map(detector.feed, itertools.chain([first], rest)), detector.finish()]
+
+
 def detect(frames, **settings):
-    """The confirmed landings of an array of frames, as (frame, x, y, contrast, sigma, score)."""
-    count = len(frames)
-    with Detector(frames.shape[1:], frames.dtype, DetectorSettings(**settings)) as detector:
-        batch = Batch(frames, range(count), [FrameInfo(n) for n in range(count)])
-        landings = detector.feed(batch).landings + detector.finish().landings
+    """The confirmed landings, as (frame, x, y, contrast, sigma, score)."""
     return [
         (a.frame, a.x, a.y, a.contrast, a.sigma, a.score)
-        for a in landings
+        for findings in analyse(frames, **settings)
+        for a in findings.landings
         if a.state == "confirmed"
     ]

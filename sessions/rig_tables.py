@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -132,6 +132,9 @@ class RigTables:
         if Path in (kind, *get_args(kind)) and type(value) is str:
             return self.path.parent / Path(value).expanduser()
         for option in (kind, *get_args(kind)):
+            if get_origin(option) is dict and hasattr(value, "keys"):  # its values may be paths
+                inner = get_args(option)[1]
+                return {name: self._convert(f"{key}.{name}", value[name], inner) for name in value}
             if hasattr(option, "__struct_fields__") and hasattr(value, "keys"):
                 _refuse_unknown(value, option.__struct_fields__)
         try:

@@ -22,8 +22,11 @@ _NUMBERS = {
     "time_s": ".6f",
     "x_um": ".4f",
     "y_um": ".4f",
+    "position_error": ".3f",
+    "contrast_error": ".2g",
+    "region": "",
 }
-_WHERE_KNOWN = {"time_s", "x_um", "y_um"}
+_WHERE_KNOWN = {"time_s", "x_um", "y_um", "position_error", "contrast_error", "region"}
 
 
 def write_landings(
@@ -35,13 +38,13 @@ def write_landings(
 ) -> int:
     """Writes the confirmed landings in order of frame, and returns how many rows that made.
 
-    With `withdrawn`, those come too, and each row has a state and a reason. A run's landings come
-    with their counting, by which they are sorted first and `owners` finds their measurement. The
-    file appears only when `landings` has ended well.
+    With `withdrawn`, those and the particles that left come too, and each row has a state and a
+    reason. A run's landings come with their counting, by which they are sorted first and `owners`
+    finds their measurement. The file appears only when `landings` has ended well.
     """
     fields = [*_NUMBERS, *(["state", "reason"] if withdrawn else [])]
     columns = [*fields, *(["measurement", "label"] if owners else [])]
-    states = {"confirmed", "withdrawn"} if withdrawn else {"confirmed"}
+    states = {"confirmed", "withdrawn", "left"} if withdrawn else {"confirmed"}
     placed = (item if isinstance(item, tuple) else (0, item) for item in landings)
     rows = (
         [
@@ -62,7 +65,7 @@ def write_landings(
                 name
                 for name in columns
                 if name not in _WHERE_KNOWN
-                or sorter.execute(f"SELECT count({name}) FROM rows").fetchone()[0]
+                or sorter.execute(f"SELECT count(nullif({name}, '')) FROM rows").fetchone()[0]
             ]
             order = "counting, frame + 0, y + 0, x + 0"
             ordered = sorter.execute(f"SELECT {', '.join(columns)} FROM rows ORDER BY {order}")

@@ -23,16 +23,24 @@ _COLUMNS = {
     "valid_frames": "d",
     "valid_area_px": ".1f",
 }
+_OF_A_REGION = ("count", "valid_area_um2", "valid_area_px", "rate", "rate_error", "rate_upper_95")
 
 
 def write_measurements(path: str | os.PathLike[str], measurements: Sequence[Measurement]) -> None:
-    """Writes a row for each, which ends with its cells of the sample sheet."""
+    """Writes a row for each, which ends with its regions and its cells of the sample sheet."""
     sheet = list(dict.fromkeys(name for one in measurements for name in one.row))
-    header = ["measurement", *_COLUMNS, *(cell(f"sheet.{name}") for name in sheet)]
+    regions = dict.fromkeys(name for one in measurements for name in one.regions)
+    parts = [(region, name) for region in regions for name in _OF_A_REGION]
+    header = ["measurement", *_COLUMNS, *(cell(f"region.{key}.{name}") for key, name in parts)]
+    header += [cell(f"sheet.{name}") for name in sheet]
     rows = [
         [
             one.id,
             *(cell(getattr(one, name), spec) for name, spec in _COLUMNS.items()),
+            *(
+                cell(getattr(one.region(key), name), _COLUMNS[name]) if key in one.regions else None
+                for key, name in parts
+            ),
             *(cell(one.row.get(name)) for name in sheet),
         ]
         for one in measurements

@@ -17,14 +17,16 @@ class Recount:
         spans = [span.emptied() for span in run.spans] if run else []
         self._live = run.measurements if run else []
         self.owners = Owners(spans, {one.id: one.label for one in self._live})
-        self._landed = defaultdict[int, list[int]](list)
+        self._landed = defaultdict[int, list[tuple[int, str]]](list)
         self._sizes: dict[int, Sequence[float] | None] = {}
         self._reach: dict[int, int] = {}
 
     def hear(self, counting: int, findings: Findings, pixel_size: Sequence[float] | None) -> None:
         if self.owners:
             self._sizes[counting] = pixel_size
-            self._landed[counting] += [x.frame for x in findings.landings if x.state == "confirmed"]
+            self._landed[counting] += [
+                (one.frame, one.region) for one in findings.landings if one.state == "confirmed"
+            ]
             for block in findings.coverage:
                 self.owners.cover(counting, block)
                 self._reach[counting] = block.last

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 Table = NDArray[np.void]
 
-_LANDING = "id:i8 frame:i8 x:f8 y:f8 contrast:f8 score:f8 sigma:f8 time_s:f8 x_um:f8 y_um:f8"
+_LANDING = (
+    "id:i8 frame:i8 x:f8 y:f8 contrast:f8 score:f8 sigma:f8 time_s:f8 x_um:f8 y_um:f8 "
+    "position_error:f8 contrast_error:f8 region:O"
+)
 _PLACE = "counting:i8 measurement:i8"
 _PLACED = (
     "(SELECT *, ifnull((SELECT iif(frame <= last, measurement, 0) FROM spans "
@@ -79,7 +82,7 @@ class Run:
 
     @property
     def all_landings(self) -> Table:
-        """With the withdrawn ones and, while counting goes on, the provisional ones."""
+        """With those that were withdrawn or left and, while counting, the provisional ones."""
         columns = f"{_LANDING} {_PLACE} state:O reason:O"
         return self._journal.table(columns, f"{_PLACED} {_BY_FRAME}")
 
@@ -127,12 +130,13 @@ class Run:
     @property
     def measurements(self) -> list[Measurement]:
         """Each sample and blank, in the order in which they began."""
-        frames = defaultdict[int, list[int]](list)
+        frames = defaultdict[int, list[tuple[int, str]]](list)
         spans = self.spans  # first, so that a live run has every landing that they cover
-        for counting, frame in self._journal.rows(
-            "SELECT counting, frame FROM landings WHERE state = 'confirmed' AND ?", bool(spans)
+        for counting, frame, region in self._journal.rows(
+            "SELECT counting, frame, region FROM landings WHERE state = 'confirmed' AND ?",
+            bool(spans),
         ):
-            frames[counting].append(frame)
+            frames[counting].append((frame, region))
         rows = self._journal.rows("SELECT * FROM measurements ORDER BY id")
         plans = [
             Measurement(n, label, kind, json.loads(row), end) for n, label, kind, row, end in rows
@@ -146,7 +150,7 @@ class Run:
         rows = self._journal.rows(
             "SELECT * FROM spans WHERE last >= first ORDER BY counting, first"
         )
-        return [Span(*row) for row in rows]
+        return [Span(*row, regions=json.loads(regions)) for *row, regions in rows]
 
     @property
     def scans(self) -> "list[xarray.Dataset]":

@@ -18,6 +18,7 @@ CREATE TABLE intervals (counting INTEGER, first INTEGER, last INTEGER, cause TEX
 CREATE TABLE landings (
     counting INTEGER, id INTEGER, state TEXT, frame INTEGER, x REAL, y REAL,
     contrast REAL, score REAL, sigma REAL, time_s REAL, x_um REAL, y_um REAL, reason TEXT,
+    position_error REAL, contrast_error REAL, region TEXT,
     PRIMARY KEY (id, counting)
 );
 CREATE TABLE evidence (
@@ -27,6 +28,6 @@ CREATE TABLE evidence (
 CREATE TABLE measurements (id INTEGER PRIMARY KEY, label TEXT, kind TEXT, row TEXT, ended TEXT);
 CREATE TABLE spans (
     measurement INTEGER, counting INTEGER, first INTEGER, last INTEGER, start_s REAL,
-    flow_ul_min REAL, valid_frames INTEGER, valid_time_s REAL, valid_area_px REAL,
+    flow_ul_min REAL, valid_frames INTEGER, valid_time_s REAL, valid_area_px REAL, regions TEXT,
     PRIMARY KEY (counting, first, measurement)
 );

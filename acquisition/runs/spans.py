@@ -2,12 +2,12 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from ..records import Coverage, Measurement, Tally
+from ..records import Coverage, Measurement, Region, Tally
 from .summary import summarise
 
 
@@ -24,6 +24,8 @@ class Span(msgspec.Struct):
     valid_time_s: float | None = 0.0
     """None where frames have no times."""
     valid_area_px: float = 0.0
+    regions: dict[str, float] = {}
+    """The part of that area in each named region."""
 
     def cover(self, block: Coverage) -> None:
         """Adds the valid frames of a block that lie within the span."""
@@ -31,13 +33,16 @@ class Span(msgspec.Struct):
         if frames > 0 and block.area_px:
             self.valid_frames += frames
             self.valid_area_px += (block.area_px - self.valid_area_px) * frames / self.valid_frames
+            for name, area in block.regions.items():
+                mean = self.regions.get(name, 0.0)
+                self.regions[name] = mean + (area - mean) * frames / self.valid_frames
             seconds = block.seconds * frames / (block.last - block.first + 1)
             unknown = self.valid_time_s is None or math.isnan(seconds)
             self.valid_time_s = None if unknown else (self.valid_time_s or 0) + seconds
 
     def emptied(self) -> "Span":
         """The same frames, before they are analysed."""
-        return msgspec.structs.replace(self, valid_frames=0, valid_time_s=0.0, valid_area_px=0.0)
+        return Span(*msgspec.structs.astuple(self)[:6])
 
 
 class Owners:
@@ -72,19 +77,22 @@ def _start(span: Span) -> tuple[int, int]:
 def add_up(
     measurements: Iterable[Measurement],
     spans: Iterable[Span],
-    landed: Mapping[int, Iterable[int]],
+    landed: Mapping[int, Iterable[tuple[int, str]]],
     pixel_sizes: Mapping[int, Sequence[float] | None],
 ) -> list[Measurement]:
-    """Fills in the numbers, given each counting's pixel size and its confirmed landings' frames."""
-    frames = defaultdict[int, list[int]](list, {key: sorted(landed[key]) for key in landed})
+    """Fills in the numbers, from each counting's pixel size and landings: frame and region."""
+    frames = {key: sorted(landed[key]) for key in landed}
     parts = defaultdict[int, list[Span]](list)
     for span in spans:
         parts[span.measurement].append(span)
 
     def tally(span: Span) -> Tally:
-        size, sights = pixel_sizes.get(span.counting), frames[span.counting]
+        size, sights = pixel_sizes.get(span.counting), frames.get(span.counting, [])
+        own = sights[bisect_left(sights, (span.first,)) : bisect_left(sights, (span.last + 1,))]
+        counts = Counter(region for _, region in own)
         return Tally(
-            confirmed=bisect_right(sights, span.last) - bisect_left(sights, span.first),
+            confirmed=len(own),
+            regions={name: Region(counts[name], area) for name, area in span.regions.items()},
             valid_frames=span.valid_frames,
             valid_time_s=span.valid_time_s,
             valid_area_px=span.valid_area_px,
@@ -103,6 +111,7 @@ def add_up(
             valid_area_px=totals.valid_area_px,
             valid_area_um2=totals.valid_area_um2,
             flow_ul_min=sum(flow * frames for flow, frames in flows) / weight if weight else None,
+            regions=totals.regions,
             start_s=own[0].start_s if own else None,
         )
 

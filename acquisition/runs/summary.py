@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from ..records import Interval, Measurement, Tally
+from ...devices import StrettoError
+from ..records import Interval, Measurement, Region, Tally
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -29,6 +30,25 @@ class Summary(msgspec.Struct, frozen=True):
     outcome: str = ""
     problems: list[str] = []
     measurements: list[Measurement] = []
+    left: int = 0
+    """Particles that left the film."""
+    averaging: int = 1
+    regions: dict[str, Region] = {}
+
+    def region(self, name: str) -> "Summary":
+        """The count, time and area of one named region."""
+        if not (part := self.regions.get(name)):
+            known = ", ".join(map(repr, self.regions)) or "none"
+            raise StrettoError(f"There is no region {name!r}. The regions are: {known}.")
+        scale = self.valid_area_um2 and self.valid_area_um2 / self.valid_area_px
+        return Summary(
+            confirmed=part.count,
+            frames=self.frames,
+            valid_frames=self.valid_frames,
+            valid_time_s=self.valid_time_s,
+            valid_area_px=part.valid_area_px,
+            valid_area_um2=scale and scale * part.valid_area_px,
+        )
 
     @property
     def rate(self) -> float | None:
@@ -74,12 +94,20 @@ class Summary(msgspec.Struct, frozen=True):
         lines = [
             ("Landings", f"{self.confirmed:,} confirmed"),
             ("Rate", self.rate_text),
+            *(
+                ("Regions" * (n == 0), f"{name}: {part.count:,}, {self.region(name).rate_text}")
+                for n, (name, part) in enumerate(self.regions.items())
+            ),
             ("Valid time", time),
             ("Valid area", area),
             ("Withdrawn", _itemised(self.withdrawn, "{:,}".format)),
             ("Spoiled", _itemised(self.spoiled, self._duration)),
             ("Frames lost", _itemised(self.lost, "{:,}".format)),
         ]
+        if self.left:
+            lines.append(("Left", f"{self.left:,} particle{'s' * (self.left != 1)}"))
+        if self.averaging > 1:
+            lines.append(("Averaging", _frames(self.averaging)))
         if self.recorded is not None:
             lines.append(("Recorded", _frames(self.recorded)))
         return lines
@@ -109,6 +137,10 @@ def summarise(tallies: Sequence[Tally], intervals: Iterable[Interval] = ()) -> S
     def mean(areas: Iterable[float]) -> float:
         return math.fsum(a * w / sum(weights) for a, w in zip(areas, weights, strict=True))
 
+    def region(name: str) -> Region:
+        count = sum(tally.regions.get(name, Region()).count for tally in tallies)
+        return Region(count, mean(one.regions.get(name, Region()).valid_area_px for one in valid))
+
     lost = sum(tally.lost for tally in tallies)
     return Summary(
         confirmed=sum(tally.confirmed for tally in tallies),
@@ -120,6 +152,9 @@ def summarise(tallies: Sequence[Tally], intervals: Iterable[Interval] = ()) -> S
         valid_area_um2=mean(tally.valid_area_um2 or 0 for tally in valid) if scaled else None,
         spoiled=dict(spoiled),
         lost={"not in the recording": lost} if lost else {},
+        left=sum(tally.left for tally in tallies),
+        averaging=max((tally.averaging for tally in tallies), default=1),
+        regions={name: region(name) for tally in tallies for name in tally.regions},
     )
 
 

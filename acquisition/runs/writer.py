@@ -83,7 +83,10 @@ class RunWriter:
                 "INSERT OR REPLACE INTO measurements VALUES {}",
                 [(m.id, m.label, m.kind, to_json(m.row), m.ended)],
             ),
-            ("INSERT OR REPLACE INTO spans VALUES {}", [*map(msgspec.structs.astuple, spans)]),
+            (
+                "INSERT OR REPLACE INTO spans VALUES {}",
+                [(*msgspec.structs.astuple(span)[:-1], to_json(span.regions)) for span in spans],
+            ),
         )
         self._news.set()
 

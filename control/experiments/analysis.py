@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -14,6 +14,7 @@ from .watchdog import TICK
 if TYPE_CHECKING:
     from ...acquisition.ring import Gap, Ring
     from ...acquisition.runs import CountingWriter, RunWriter
+    from ...processing.landings import DetectorSettings
 
 
 class Analysis:
@@ -24,7 +25,7 @@ class Analysis:
         ring: "Ring",
         run: "RunWriter",
         camera: Camera,
-        polarity: Literal["bright", "dark"],
+        settings: Callable[[], "DetectorSettings"],
         record: bool,
         report: Callable[[Findings], None],
         report_gaps: Callable[[list["Gap"]], None],
@@ -37,7 +38,7 @@ class Analysis:
         """Whether the thread waits for the detector, as opposed to frames."""
         self.stopping = False
         self._ring, self._run, self._camera, self._record = ring, run, camera, record
-        self._polarity: Literal["bright", "dark"] = polarity
+        self._settings = settings
         self._report, self._report_gaps = report, report_gaps
         self._writer: CountingWriter | None = None
         self._token = trio.lowlevel.current_trio_token()
@@ -74,15 +75,10 @@ class Analysis:
             self._tell(self.ended.set)
 
     def _count(self) -> None:
-        from ...processing.landings import Detector, DetectorSettings
+        from ...processing.landings import Detector
 
         ring, run, camera = self._ring, self._run, self._camera
-        settings = DetectorSettings(
-            polarity=self._polarity,
-            full_scale=camera.full_scale,
-            black_level=camera.black_level,
-            pixel_size=camera.pixel_size,
-        )
+        settings = self._settings()
         with Detector(ring.shape, ring.dtype, settings, first_id=run.next_id) as detector:
             detector.pin(ring.memory)
             if self.stopping:

@@ -4,7 +4,8 @@ import math
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import trio
@@ -38,6 +39,7 @@ from .watchdog import ANSWERING, TICK, Watchdog
 if TYPE_CHECKING:
     from ...acquisition.ring import Gap, Ring
     from ...acquisition.runs import RunWriter, Span
+    from ...processing.landings import DetectorSettings
 
 BUILDING = 300.0
 """Seconds that the detector may take to be built."""
@@ -56,6 +58,9 @@ class Counter(Device):
         blind_limit: str = "2 min",
         dead_volume: str | None = None,
         pumps: list[str] | None = None,
+        averaging: int = 1,
+        mask: Path | list[Any] | None = None,
+        regions: dict[str, Path | list[Any]] | None = None,
     ) -> None:
         super().__init__("idle")
         self.tally = Reading[Tally](value=Tally())
@@ -69,7 +74,7 @@ class Counter(Device):
         """The most that the image has moved between two frames in the last second, in pixels."""
         self.analysis: Analysis | None = None
         self._polarity: Literal["bright", "dark"] = polarity
-        self._record = record
+        self._record, self._averaging, self._areas = record, averaging, (mask, regions)
         self._patience, self._blind_limit = _seconds(patience), _seconds(blind_limit)
         self._dead_volume = None if dead_volume is None else _volume(dead_volume)
         self._pump_names = pumps
@@ -79,6 +84,8 @@ class Counter(Device):
 
     def attach(self, camera: Camera, ring: "Ring", run: "RunWriter") -> None:
         self.camera, self._ring, self._run = camera, ring, run
+        if any(self._areas) or self._averaging != 1:  # so that a slip shows before any sample flows
+            self._settings()
 
     def link(self, devices: Mapping[str, Device]) -> None:
         self._devices = list(devices.values())
@@ -191,7 +198,19 @@ class Counter(Device):
     def _analyse(
         self, record: bool, report: Callable[[Findings], None], gaps: Callable[[list["Gap"]], None]
     ) -> Analysis:
-        return Analysis(self._ring, self._run, self.camera, self._polarity, record, report, gaps)
+        return Analysis(self._ring, self._run, self.camera, self._settings, record, report, gaps)
+
+    def _settings(self) -> "DetectorSettings":
+        from ...processing.landings import DetectorSettings, with_areas
+
+        settings = DetectorSettings(
+            polarity=self._polarity,
+            full_scale=self.camera.full_scale,
+            black_level=self.camera.black_level,
+            pixel_size=self.camera.pixel_size,
+            averaging=self._averaging,
+        )
+        return with_areas(settings, self.camera.shape, *self._areas)
 
     def _tubing(self, given: Amount | None) -> float:
         """The dead volume in µL. A guess would count one liquid as another."""

@@ -55,7 +55,7 @@ class Ledger:
         """The span that the camera's next frame would go to."""
         self._spans: list[Span] = []
         self._unsettled: list[tuple[Span, float]] = []  # each with its last frame, if it has one
-        self._landed = defaultdict[int, list[int]](list)
+        self._landed = defaultdict[int, list[tuple[int, str]]](list)
         self._uncounted: list[int] = []
         self._provisional: dict[int, int] = {}
         self._reached = ""
@@ -77,12 +77,13 @@ class Ledger:
 
     def hear(self, counting: int, findings: Findings) -> list[Span]:
         """Returns the spans that have changed."""
+        late = _LATE * findings.tally.averaging
         for landing in findings.landings:
             self._provisional.pop(landing.id, None)
             if landing.state == "provisional":
                 self._provisional[landing.id] = landing.frame
             elif landing.state == "confirmed":
-                self._landed[counting].append(landing.frame)
+                self._landed[counting].append((landing.frame, landing.region))
                 self._uncounted.append(landing.frame)
         self._unsettled = [item for item in self._unsettled if item[0].counting == counting]
         changed = [span for span, _ in self._unsettled if findings.coverage]
@@ -91,11 +92,11 @@ class Ledger:
                 if not self._reached and span.first <= block.last:
                     self._extend(span, block, int(min(block.last, end)))
             self._unsettled = [item for item in self._unsettled if item[1] > block.last]
-            self._uncounted = [frame for frame in self._uncounted if frame > block.last - _LATE]
+            self._uncounted = [frame for frame in self._uncounted if frame > block.last - late]
         if self._reached:
             self.open, self._unsettled = None, []
             last = max((span.last for span in self._spans if span.valid_frames), default=0)
-            if all(frame > last + _LATE for frame in self._provisional.values()):
+            if all(frame > last + late for frame in self._provisional.values()):
                 self.plan = msgspec.structs.replace(self.plan, ended=self._reached)
         return [span for span in changed if span.last >= span.first]
 

@@ -13,9 +13,9 @@ from .stage import Run, Stage, Tap, Wiring
 class Sparse(Kernel):
     """Gives each entry of `listing` to one work group, which fills `records`: rows of floats.
 
-    An item of `listing` is rows of four ints. The first row starts with the number of rows that
+    An item of `listing` is rows of four or more ints. The first starts with the number of rows that
     follow; where that is more than fit, the item has overflowed and counts as empty. The kernel
-    finds its row at `ENTRY`, with the item's index in `ITEM`, and its records at `RECORD(n)`.
+    finds its row's first four at `ENTRY`, the item's index in `ITEM`, and records at `RECORD(n)`.
     `function` gets each item's first row, each entry's item among those, and the entries' records.
     """
 
@@ -36,7 +36,7 @@ class Sparse(Kernel):
     ) -> None:
         defines = {
             **defines,
-            "ENTRY": "vload4(jobs[get_group_id(0)].y, AT(listing, ITEM))",
+            "ENTRY": "vload4(0, AT(listing, ITEM) + jobs[get_group_id(0)].y * WIDTH(listing))",
             "RECORD(n)": f"(records + (get_group_id(0) * {records[0]} + (n)) * {records[1]})",
         }
         inputs = {"listing": listing, **inputs}

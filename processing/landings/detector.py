@@ -7,17 +7,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...acquisition import Batch, Findings, FrameInfo, StrettoError, Tally
+from ...acquisition import Batch, Findings, FrameInfo, Region, StrettoError, Tally
 from ..graph import Engine, Source, Stage
 from ..opencl import Runtime
 from ..opencl import runtime as best_runtime
-from ..statistics import steadiness
-from .pipeline import most_peaks, pipeline
+from .areas import Zones
+from .cover import Cover
+from .pipeline import SIGNS, most_peaks, pipeline, tile_grid
 from .settings import BLOCK, DELAY, SMALLEST_SIDE, DetectorSettings
 from .sighting import HEAD, Sighting
 from .timeline import Timeline
 from .tracker import Tracker
-from .validity import OPENING, Validity
+from .validity import OPENING, Signs, Validity
 
 _DEFAULTS = DetectorSettings()
 
@@ -45,18 +46,18 @@ class Detector:
                 f"each side needs {SMALLEST_SIDE} pixels or more."
             )
         self._settings, self._most_peaks = settings, most_peaks(shape)
-        # The outermost rows have no bins, but a landing there still shows in the next ones.
-        self._bin_area = math.prod(shape) / ((shape[0] // 2 - 2) * (shape[1] // 2))
-        self._validity = Validity(settings.full_scale, math.prod(shape))
-        self._timeline = Timeline()
-        self._tracker = Tracker(settings, self._timeline, first_id)
+        self._period, self._zones = BLOCK * settings.averaging, Zones(shape, settings)
+        self._validity = Validity(settings, math.prod(shape))
+        self._cover = Cover(tile_grid(shape), settings.bubble_contrast)
+        self._timeline = Timeline(settings.averaging)
+        self._tracker = Tracker(settings, self._zones, self._timeline, first_id)
         self._infos: list[FrameInfo] = []  # Of the frames that are not judged yet.
-        self._opening = np.empty((0, 16), np.float32)
+        self._waiting: list[tuple[Signs, NDArray[np.float32]]] = []
         self._frames = self._planned = self._steps = 0
         self._numbers = range(0)
         self._motion, self._spoiled_by = 0.0, "start"
         self._ended = False
-        sink = pipeline(Source(shape, dtype), settings, self._plan, self._on_peaks)
+        sink = pipeline(Source(shape, dtype), settings, self._zones, self._plan, self._on_peaks)
         self._graph: Engine = engine([sink], runtime or best_runtime())
 
     def pin(self, memory: NDArray[Any]) -> None:
@@ -79,7 +80,7 @@ class Detector:
         """Settles every provisional landing and the last interval."""
         if not self._ended:
             self._ended = True
-            self._graph.pad((DELAY + 1) * BLOCK)
+            self._graph.pad((DELAY + 1) * self._period)
             self._timeline.close()
             self._tracker.check_polarity(5)
         return self._findings()
@@ -101,43 +102,49 @@ class Detector:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, motions: NDArray[np.float32]) -> NDArray[np.int32]:
-        steps = range(self._planned, self._planned + len(motions) // BLOCK)
-        self._planned = steps.stop
-        if steps.start < OPENING:  # No earlier step has a boundary, so none waits for this.
-            motions = self._opening = np.concatenate([self._opening, motions])
-            if steps.stop < OPENING:
-                return np.zeros((len(steps), 2), np.int32)
-        infos, self._infos = self._infos[: len(motions)], self._infos[len(motions) :]
-        causes: list[str] = []
-        if whole := len(infos) // BLOCK * BLOCK:  # After the end, the rest is padding.
-            frames = steadiness(motions[:whole])
-            causes = self._validity.judge(infos[:whole], frames)
-            self._motion, self._spoiled_by = float(frames.shift[-BLOCK:].max()), causes[-1]
-        for n in range(len(motions) // BLOCK):
-            cause = causes[n] if n < len(causes) else "end"
-            self._timeline.add(infos[n * BLOCK : (n + 1) * BLOCK], cause)
-        return np.array([self._timeline.windows(step) for step in steps], np.int32)
+    def _plan(self, surveys: NDArray[np.float32]) -> NDArray[np.int32]:
+        plans = np.zeros((len(surveys), 3 + surveys.shape[1] - SIGNS), np.int32)
+        self._waiting += zip(map(Signs._make, surveys[:, :SIGNS].tolist()), surveys, strict=True)
+        if not self._planned:  # The steps of the opening have no windows, so none waits for it.
+            if len(self._waiting) < OPENING:
+                return plans
+            self._validity.learn([signs for signs, _ in self._waiting[:OPENING]])
+        size, windows = self._period, list[tuple[int, int, int]]()
+        for n, (signs, survey) in enumerate(self._waiting):
+            infos, cause = self._infos[n * size : (n + 1) * size], "end"
+            if len(infos) == size:  # After the end, the rest is padding.
+                cause = self._validity.judge(infos, signs)
+                cause = self._cover.judge(survey[SIGNS:], signs, cause)
+                self._motion, self._spoiled_by = signs.shift, cause
+            self._timeline.add(infos, cause)
+            if (step := self._planned + n) >= OPENING - 1:
+                windows.append(self._timeline.windows(step))
+                if (hidden := self._cover.hidden) is not None:
+                    plans[n - len(self._waiting), 3:] = hidden
+        plans[-len(windows) :, :3] = windows
+        self._planned += len(self._waiting)
+        del self._infos[: len(self._waiting) * size]
+        self._waiting = []
+        return plans
 
     def _on_peaks(
         self, headers: NDArray[np.int32], items: NDArray[np.int32], records: NDArray[np.float32]
     ) -> None:
         first = self._steps
         self._steps += len(headers)
-        entries, places = np.nonzero(records[:, :, 0])
-        heads = records[entries, places, :HEAD].tolist()
         sightings: list[list[Sighting]] = [[] for _ in range(len(headers))]
-        owners: list[int] = items[entries].tolist()
-        for item, head, entry, place in zip(
-            owners, heads, entries.tolist(), places.tolist(), strict=True
-        ):
-            sightings[item].append(Sighting(first + item, head, records[entry, place]))
-        for step, (peaks, bins) in enumerate(headers[:, :2].tolist(), first):
+        if len(records):
+            entries, places = np.nonzero(records[:, :, 0])
+            found = records[entries, places]
+            heads, owners = found[:, :HEAD].tolist(), items[entries].tolist()
+            for item, head, record in zip(owners, heads, found, strict=True):
+                sightings[item].append(Sighting(first + item, head, record))
+        zones = self._zones
+        for step, (peaks, bins, *parts) in enumerate(headers.tolist(), first):
             if step >= OPENING - 1:
                 self._tracker.step(step, sightings[step - first])
-                self._timeline.finish_step(
-                    step, bins * self._bin_area * (peaks <= self._most_peaks)
-                )
+                area = bins * zones.bin_area * (peaks <= self._most_peaks)
+                self._timeline.finish_step(step, area, zones.areas(parts) if zones.names else {})
 
     def _findings(self) -> Findings:
         timeline, tracker, size = self._timeline, self._tracker, self._settings.pixel_size
@@ -152,6 +159,12 @@ class Detector:
             withdrawn=dict(tracker.withdrawn),
             motion_px=self._motion,
             spoiled_by=self._spoiled_by,
+            left=tracker.left,
+            averaging=self._settings.averaging,
+            regions={
+                name: Region(tracker.regions[name], timeline.region_areas.get(name, 0.0))
+                for name in self._zones.names
+            },
         )
         findings = Findings(
             tally, tracker.landings, tracker.evidence, timeline.intervals, timeline.coverage

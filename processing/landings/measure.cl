@@ -2,13 +2,14 @@
 // strong it is. It fills up to three records, since particles that land close together in place and
 // time make one peak. Each is HEAD floats as sighting.py names them, the trace, and the patch.
 STAGE {
-    local float gains[SPAN], trace[SPAN], sums[SPAN + 1];
+    local float gains[SPAN], trace[SPAN], merits[SPAN], sums[SPAN + 1];
     local float8 weights[VECTORS], changes[VECTORS];
     local float16 scratch[TEAM];
     const int4 entry = ENTRY;
     const int final = entry.z % 2, width = WIDTH(frames);
-    const float score = as_float(entry.w), way = score > 0.0f ? 1.0f : -1.0f;
-    const float sigmas[] = {SIGMAS}, guess = sigmas[entry.z / 2];
+    const int scale = entry.z / 2 % 3, quick = entry.z / 6;
+    const float peak = as_float(entry.w), way = peak > 0.0f ? 1.0f : -1.0f;
+    const float sigmas[] = {SIGMAS}, floors[] = {FLOORS}, guess = sigmas[scale];
     const long item = ITEM - final;
     const int before = BLOCK * AT(windows, item)[0], count = before + BLOCK * AT(windows, item)[1];
     const long start = (item - WINDOW + 1) * BLOCK - before;
@@ -27,7 +28,7 @@ STAGE {
     float brighter = 0.0f;
     for (int t = 0; t < count; t++)
         brighter += (trace[t] / trace[0] - 1.0f) / (t < before ? -before : count - before);
-    const float4 amount = amounts(AT(fit, item));
+    const float4 amount = vload4(0, AT(fit, item));
     const float background = AT(change, item)[PLANE(change) + entry.y * WIDTH(change) + entry.x];
     const float left = (amount.x + amount.y * (background - 1.0f)) / MAX(background, 0.01f);
     const float excess = CLAMP(left * brighter / (brighter * brighter + 1e-5f), -0.9f, 0.9f);
@@ -45,76 +46,117 @@ STAGE {
         trace[t] = sum8(sum) * gains[t];
     }
     SYNC;
+    float jitter = 1e-20f;
+    for (int t = 1; t < count; t++) jitter += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
     if (MEMBER == 0) {
         sums[0] = 0.0f;
-        for (int t = 0; t < count; t++) sums[t + 1] = sums[t] + way * (trace[t] - trace[0]);
+        for (int t = 0; t < count; t++) sums[t + 1] = sums[t] + way / jitter * (trace[t] - trace[0]);
     }
     SYNC;
-    float noise = 0.0f;
-    for (int t = 1; t < count; t++) noise += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
 
-    const int latest = final ? MIN(before + 3 * BLOCK, count - 1) : count - 1;
-    Step steps[3] = {best_step(sums, 0, MAX(before - 3 * BLOCK, 1), latest, count)};
-    const float main_clarity = step_clarity(sums, steps[0]);
-    if (final) {
-        steps[1] = other_step(sums, steps[0], false, noise);
-        steps[2] = other_step(sums, steps[0], true, noise);
-        if (!beat_a_ramp(sums, steps)) steps[1].split = steps[2].split = 0;
-        if (steps[1].split) steps[0].from = steps[1].split + RISE - 1;
-        if (steps[2].split) steps[0].to = steps[2].split - 1;
-    }
+    // What the long windows show here beyond pixel noise, and the drift that was taken out of them,
+    // tell how steep a slope is to be expected.
+    const int2 tile = MIN(entry.xy / TILE, (int2)(HEIGHT(noise), noise_layout.z / 2) - 1);
+    const float calm = AT(noise, item)[4 * (tile.y * HEIGHT(noise) + tile.x) + scale] * floors[scale];
+    float8 pattern[4], steepness;
+    const int bin = entry.y * WIDTH(change) + MAX(entry.x - 4, 0);
+    nuisances(pattern, &steepness, AT(change, item) + PLANE(change) + bin, WIDTH(change), PLANE(change));
+    const float8 drift = amount.z * pattern[2] + amount.w * pattern[3];
+    const float unrest = 1.0f / (calm * calm + 1e-9f) - 0.9f + sum8(drift * drift);
+    const float stiffness = SPAN * SPAN * SPAN / 16.0f / unrest + 1.0f;
+    const int leeway = quick ? BLOCK + 2 : 3 * BLOCK;
+    const int earliest = before - leeway, latest = final ? before + leeway : count;
+    const Stairs stairs = fit_stairs(sums, merits, count, earliest, latest, stiffness);
+
+    // The peak's own step is the clearest in its time. The steps on each side may be particles too.
+    const Step own = clearest_step(sums, &stairs, earliest, latest);
+    const float clearest = own.height / own.error;
+    // Where more than pixel noise is about, a peak is more often a fluke, so the trace must agree.
+    const float least = unrest > 0.65f ? threshold : 0.65f * threshold;
 
     for (int n = 0; n < 3; n++) {
-        const Step step = steps[n];
         global float *record = RECORD(n);
-        const float share = step.split ? step_clarity(sums, step) / main_clarity : 0.0f;
         if (MEMBER == 0) record[0] = 0.0f;
-        if (!(share * way * score >= threshold)) continue;
+        if (n && !(final && clearest > 0.0f)) continue;
+        const Step step = n == 0   ? own
+                          : n == 1 ? clearest_step(sums, &stairs, 3 * BLOCK, own.first - 1)
+                                   : clearest_step(sums, &stairs, own.last + 1, count - 3 * BLOCK);
+        if (!(step.height > (n ? threshold : least) * step.error)) continue;
+        const float share = MIN(step.height / step.error / clearest, 1.0f);
+        const int steps = peers(sums, &stairs, step);
+        if (steps > 4 || !is_sudden(sums, &stairs, step) || !stays(sums, &stairs, step)) continue;
+        const float2 when = moment(sums, &stairs, step);
+        int onset = when.x + 0.5f;
+        const int settled = MIN(MAX(step.last, onset + 1), step.to - 1);
         // The first frame that clearly shows the particle is its frame.
-        const float height = step_height(sums, step);
-        const float base = (sums[step.split] - sums[step.from]) / (step.split - step.from);
-        int onset = step.split;
-        while (onset > MAX(step.split - RISE + 1, step.from + 1)
-               && sums[onset] - sums[onset - 1] - base > MAX(2.5f * noise, 0.1f * height))
+        const float level = (sums[onset] - sums[step.from]) / (onset - step.from);
+        while (onset > MAX(settled - RISE, step.from + 1)
+               && sums[onset] - sums[onset - 1] - level > MAX(2.5f, 0.1f * step.height))
             onset--;
-        const int settled = MIN(step.split + 1, step.to - 1);
 
-        // The patch: each pixel after over before, weighted as shot noise would have it.
+        // The patch: each pixel's step over its light, weighted as shot noise would have it. A
+        // strong spot needs few frames, which keeps its neighbours out.
+        const int needed = final ? CLAMP(3200.0f / (step.height * step.height), 12, SPAN) : 2 * BLOCK;
+        const int from = MAX(step.from, onset - needed), to = MIN(step.to, settled + needed);
+        const float early = onset - from, late = to - settled;
+        const float lever = 0.5f * (to + settled - onset - from);
+        const float tilt = lever / ((early * early * early + late * late * late) / 12.0f + stiffness);
         SYNC;
-        float8 old[(VECTORS + TEAM - 1) / TEAM], new[(VECTORS + TEAM - 1) / TEAM];
-        SHARE(v, VECTORS) old[v / TEAM] = new[v / TEAM] = ZERO;
-        for (int t = final ? step.from : MAX(step.from, onset - 2 * BLOCK); t < step.to; t++) {
+        float8 light[(VECTORS + TEAM - 1) / TEAM], rise[(VECTORS + TEAM - 1) / TEAM];
+        SHARE(v, VECTORS) light[v / TEAM] = rise[v / TEAM] = ZERO;
+        for (int t = from; t < to; t = t + 1 == onset ? settled : t + 1) {
             global const TYPE(frames) *frame = FRAME(t);
-            const float gain = gains[t];
-            if (t < onset) SHARE(v, VECTORS) old[v / TEAM] += gain * LIGHT(frame, v);
-            if (t >= settled) SHARE(v, VECTORS) new[v / TEAM] += gain * LIGHT(frame, v);
+            const float time = t + 0.5f - 0.5f * (t < onset ? from + onset : settled + to);
+            const float part = gains[t] * ((t < onset ? -1.0f / early : 1.0f / late) - tilt * time);
+            const float base = t < onset ? gains[t] / early : 0.0f;
+            SHARE(v, VECTORS) {
+                const float8 pixels = LIGHT(frame, v);
+                rise[v / TEAM] += part * pixels, light[v / TEAM] += base * pixels;
+            }
         }
-        SHARE(v, VECTORS) {
-            const float8 was = old[v / TEAM] / (final ? onset - step.from : MIN(onset, 2 * BLOCK));
-            const float8 is = new[v / TEAM] / (step.to - settled);
-            changes[v] = was > 0.0f ? way * (is / was - 1.0f) : ZERO;
-            weights[v] = USABLE(v) & was > 0.0f ? was : ZERO;
+        // A step beside the peak's own may be a neighbour's, which takes a second look at its place.
+        Spot spot = {seen};
+        float2 strayed;
+        for (int look = 0; look == 0 || (look == 1 && n && length(strayed) > 1.5f); look++) {
+            SHARE(v, VECTORS) {
+                const float8 was = light[v / TEAM];
+                changes[v] = was > 0.0f ? way * rise[v / TEAM] / was : ZERO;
+                weights[v] = USABLE(v) & was > 0.0f ? was : ZERO;
+            }
+            const float2 aim = spot.centre;
+            spot = fit_spot(changes, weights, aim, n ? MAX(guess, sigmas[1]) : guess, scratch);
+            strayed = spot.centre - aim;
+            SYNC;
         }
-        const Spot spot = fit_spot(changes, weights, seen, guess, scratch);
-        SYNC;
 
+        const float base = trace[0] + way * jitter * level;
         if (MEMBER == 0) {
-            const float2 strayed = spot.centre - seen, place = convert_float2(corner) + spot.centre;
-            // Far from the peak, the fit has found a neighbour.
-            record[0] = spot.height > 0.0f && !is_one_pixel((local float *)changes, spot)
-                        && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess);
+            const float2 away = spot.centre - seen, place = convert_float2(corner) + spot.centre;
+            const float2 blend = spot.sigma * spot.sigma + guess * guess;
+            const float overlap = n ? MAX(exp(-0.5f * dot(away, away / blend)), 0.1f) : 1.0f;
+            const float slow = AT(score, item)[scale * PLANE(score) + entry.y * WIDTH(score) + entry.x];
+            local const float *patch = (local const float *)changes;
+            // Far from the peak, the fit has found a neighbour. A spot that is no higher than the
+            // mean under the filter is the edge of something larger.
+            record[0] = spot.height > 0.6f * step.height * jitter / fabs(base)
+                        && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess)
+                        && MIN(spot.sigma.x, spot.sigma.y) < WIDEST
+                        && share / overlap * way * peak >= threshold && !is_one_pixel(patch, spot)
+                        && !(steps > 1 && hollow(patch, spot) > (steps > 2 ? 0.4f : 0.6f))
+                        && !(spot.height > bubble && sprawls(patch, spot));
             record[1] = place.x, record[2] = place.y, record[3] = way * spot.height;
             record[4] = ROOT(spot.sigma.x * spot.sigma.y);
-            record[5] = score * share;
+            record[5] = way * share / overlap * MAX(way * peak, way * slow);
             record[6] = start + onset - ITEM * BLOCK, record[7] = onset, record[8] = count;
-            record[9] = final;
-            record[10] = !final || (is_step(sums, step, noise) && rests(sums, step, noise));
-            record[11] = height / (noise + 1e-20f);
+            record[9] = final ? 2 - (n > 0) : 0;
+            record[10] = when.y;
+            record[11] = ROOT(1.0f / early + 1.0f / late + lever * tilt) * overlap / step.height;
+            record[12] = MAX(spot.sigma.x, spot.sigma.y);
         }
-        SHARE(t, count) record[HEAD + t] = trace[t] / (trace[0] + way * base) - 1.0f;
-        const int2 from = convert_int2(spot.centre + 0.5f) - PATCH / 2;
+        SHARE(t, count) record[HEAD + t] = trace[t] / base - 1.0f;
+        const int2 edge = convert_int2(spot.centre + 0.5f) - PATCH / 2;
         SHARE(k, PATCH * PATCH) {
-            const int x = from.x + k % PATCH, y = from.y + k / PATCH;
+            const int x = edge.x + k % PATCH, y = edge.y + k / PATCH;
             const bool inside = x >= 0 && x < SIDE && y >= 0 && y < SIDE;
             record[HEAD + SPAN + k] = inside ? way * ((local float *)changes)[y * SIDE + x] : NAN;
         }

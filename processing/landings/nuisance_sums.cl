@@ -1,11 +1,13 @@
-// A tile's part of the least-squares fit of the nuisances, and its number of usable bins.
+// A tile's part of the least-squares fit of the nuisances, and its number of usable bins. The tiles
+// of the short windows follow those of the long ones.
 STAGE {
-    global const float *planes = AT(change, ITEM);
     global float *records = AT(out, ITEM);
     EACH(i, j) {
+        const int top = j % (grid.y / 2) * TILE, pace = j / (grid.y / 2);
+        global const float *planes = AT(change, ITEM) + 3 * pace * PLANE(change);
         float8 sums[15], pattern[4], steepness;
         UNROLL for (int k = 0; k < 15; k++) sums[k] = ZERO;
-        for (int y = MAX(j * TILE, 1); y < MIN(j * TILE + TILE, HEIGHT(change) - 1); y++) {
+        for (int y = MAX(top, 1); y < MIN(top + TILE, HEIGHT(change) - 1); y++) {
             global const float *here = planes + y * WIDTH(change) + 8 * i;
             nuisances(pattern, &steepness, here + PLANE(change), WIDTH(change), PLANE(change));
             // Bins that changed much count less. Otherwise a strong landing would pass for a drift,

@@ -1,7 +1,7 @@
-// Lists extremes of the score, of either sign, as (x, y, 2 * scale + whether final, score).
+// Lists extremes of the score, of either sign, as (x, y, 2 * plane + whether final, score).
 // One that has just passed SIGHTING is an early sign. One that was larger a step ago than before
 // and since is final: the boundary then lay at the landing, and the windows held all there is.
-// The first row has their number, and that of the usable bins.
+// The first row has their number, that of the usable bins, and that in each region.
 #ifndef PEAKS
 #define PEAKS
 // The highest of the scores around a bin, each multiplied by `way`.
@@ -18,11 +18,23 @@ STAGE {
     const int2 size = score_layout.xy;
     global const float *step[3] = {AT(score, ITEM), AT(score, ITEM - 1), AT(score, ITEM - 2)};
     global int *list = AT(out, ITEM);
-    if (get_global_id(0) == 0 && get_global_id(1) == 0) list[1] = AT(fit, ITEM)[14];
-    // Kinds 0 to 2 are final peaks at each scale. Kind 3 is a sighting, at the middle scale.
-    EACH(i, y) for (int kind = 0; kind < 4 && y > 0 && y < size.y - 1; kind++) {
-        const int final = kind < 3, scale = final ? kind : 1, plane = scale * PLANE(score);
-        const float least = (final ? 0.85f : SIGHTING) * threshold;
+    if (get_global_id(0) == 0 && get_global_id(1) == 0) list[1] = AT(fit, ITEM)[4];
+    if (regions) EACH(i, y) {
+        const int at = y * size.x + 8 * i;
+        global const float *weights = AT(change, ITEM) + 2 * PLANE(change) + at;
+        for (int x = 0, bins = 0; x < 8; x++) {
+            const int zone = zones[at + x];
+            bins += weights[x] > 0.0f;
+            if (x < 7 && zones[at + x + 1] == zone) continue;
+            if (zone && bins) atomic_add(list + 1 + zone, bins);
+            bins = 0;
+        }
+    }
+    // Kinds 0 to 5 are final peaks in each plane. Kind 6 is a sighting, at the middle scale.
+    EACH(i, y) for (int kind = 0; kind < 7 && y > 0 && y < size.y - 1; kind++) {
+        const int final = kind < 6, which = final ? kind : 1, plane = which * PLANE(score);
+        const float bar = (which < 3 ? 1.0f : QUICK) * threshold, clear = 1.15f * bar;
+        const float least = (final ? 0.85f : SIGHTING) * bar;
         const float8 row = LOAD(step[final] + plane + y * size.x + 8 * i);
         if (max8(row * row) < least * least) continue;
         for (int x = 8 * i; x < 8 * i + 8; x++) {
@@ -35,9 +47,13 @@ STAGE {
                             || height <= highest(step[2] + plane, size, x, y, 1, way)
                       : way * step[1][at] >= least)
                 continue;
-            // A wide filter blends neighbours, so it yields to a narrower one that sees them too.
-            if (final && scale
-                && highest(step[1] + plane - PLANE(score), size, x, y, 2, way) > 1.15f * threshold)
+            // Wide filters and long windows blend neighbours, so they yield to narrower and shorter
+            // ones that see them too.
+            if (final && which % 3
+                && highest(step[1] + plane - PLANE(score), size, x, y, 2, way) > clear)
+                continue;
+            if (kind < 3
+                && highest(step[1] + plane + 3 * PLANE(score), size, x, y, 1, way) > QUICK * clear)
                 continue;
             // The spot's centre lies between bins, where a parabola puts it higher.
             float top = height;
@@ -45,12 +61,12 @@ STAGE {
                 const float a = way * z[axis ? -size.x : -1], b = way * z[axis ? size.x : 1];
                 top += (b - a) * (b - a) / (8.0f * (2.0f * height - a - b) + 1e-6f);
             }
-            if (top < threshold) continue;
-            const bool wider = scale == 0 && way * z[PLANE(score)] > top;
+            if (top < bar) continue;
+            const bool wider = which % 3 == 0 && way * z[PLANE(score)] > top;
             const float best = wider ? z[PLANE(score)] : way * top;
-            const int4 entry = {x, y, 2 * (scale + wider) + final, as_int(best)};
+            const int4 entry = {x, y, 2 * (which + wider) + final, as_int(best)};
             const int place = atomic_inc(list) + 1;
-            if (place < HEIGHT(out)) vstore4(entry, place, list);
+            if (place < HEIGHT(out)) vstore4(entry, 0, list + place * WIDTH(out));
         }
     }
 }

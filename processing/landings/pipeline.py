@@ -3,20 +3,25 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import LANES, Host, Kernel, Source, Sparse, Stage, source_beside
+from ..graph import LANES, Constant, Host, Kernel, Sparse, Stage, source_beside
 from ..statistics import brightness, motion
-from ..statistics.planes import bin2, gaussian, gaussian_taps, total
-from .settings import BLOCK, WINDOW, DetectorSettings
+from ..statistics.planes import bin2
+from .areas import MASKED, Zones
+from .settings import BLOCK, SHORT, TILE, WINDOW, DetectorSettings
 from .sighting import HEAD, PATCH, SPAN
+from .validity import Signs, unrest_limit
 
-_SIGMAS = (1.3, 2.5, 4.5)  # Any spot from 1 to 6 pixels keeps 95 % of its score in one of them.
-_TILE = 16  # Bins on a side, for the local median and noise.
+SIGNS = len(Signs._fields)
+_UNLIT = 0.1  # Of the mean tile's light. Added to each, so that noise does not stir dark ones.
+_ASIDE = 3  # Steps to each side at which the short windows no longer see a landing.
 _MEMORY = 24  # Steps over which the noise is pooled.
 _SIGHTING = 1.25  # Times the threshold, so that noise alone rarely makes a provisional landing.
+_QUICK = 1.15  # Likewise for the short windows, whose noise has longer tails.
 _PIXELS_A_PEAK = 200  # More peaks than this allows in one step are no particles.
 # For white noise, at each scale: what spread.cl finds as a share of what it would around the true
 # mean, and the relative error of one tile's estimate.
@@ -24,58 +29,79 @@ _TILE_BIASES = (0.993, 0.975, 0.925)
 _TILE_ERRORS = (0.22, 0.24, 0.42)
 # Narrow filters offer noise more independent places to pass the threshold.
 _HANDICAPS = (1.06, 1.0, 1.0)
+_TIMING = {"BLOCK": BLOCK, "WINDOW": WINDOW, "SHORT": SHORT, "TILE": TILE}
+_BLIND = {"BLIND": "((float8)1e20f)"}
 
 _source = partial(source_beside, __file__)
 Floats = NDArray[np.float32]
 
 
 def pipeline(
-    frames: Source,
+    frames: Stage,
     settings: DetectorSettings,
+    zones: Zones,
     plan: Callable[[Floats], NDArray[np.int32]],
     on_peaks: Callable[[NDArray[np.int32], NDArray[np.int32], Floats], None],
 ) -> Stage:
     """Returns the sink, a `Sparse` over the listing of peaks.cl.
 
-    `plan` turns each frame's brightness and motion into each step's windows: how many blocks before
-    and after its boundary can be compared.
+    `plan` turns each block's item of survey.cl into its step's windows: how many blocks before and
+    after the boundary can be compared, the same for the short windows, and the tiles to leave out.
     """
-    columns = frames.shape[1] // 2
+    if (count := settings.averaging) > 1:
+        grid = math.ceil(frames.shape[1] / LANES), frames.shape[0]
+        options = {"scalars": {"count": count}, "grid": grid, "period": count}
+        frames = _kernel("average", {"frames": frames}, frames.shape, **options)
+    columns, tiles = frames.shape[1] // 2, math.prod(tile_grid(frames.shape))
     quantum = 0.0 if frames.dtype.kind == "f" else 1.0
     black = settings.black_level
     bins = bin2(frames, black)
     levels = brightness(bins, columns, black)
     motions = motion(bins, levels, columns, quantum)
-    windows = Host("windows", plan, [motions], (2,), np.int32, period=BLOCK)
+    survey = _kernel(
+        "survey",
+        {"tiles": levels.inputs[0].stage.past(2 * BLOCK), "motions": motions.past(2 * BLOCK)},
+        (SIGNS + tiles,),
+        defines={**_TIMING, "SIGNS": SIGNS, "UNLIT": f"{_UNLIT}f"},
+        scalars={
+            "least_shift": settings.least_shift,
+            "unrest_limit": unrest_limit(math.prod(frames.shape)),
+        },
+        team=True,
+        period=BLOCK * count,
+        halo=None,
+    )
+    windows = Host("windows", plan, [survey], (3 + tiles,), np.int32)
 
-    timing = {"BLOCK": BLOCK, "WINDOW": WINDOW, "BLIND": "((float8)1e20f)"}
-    blocks = Kernel(
+    labels = Constant(zones.binned(bins.shape), "zones")
+    blocks = _kernel(
         "blocks",
-        _source("blocks"),
-        {"frames": frames, "levels": levels, "motions": motions},
+        {"frames": frames, "levels": levels, "survey": survey, "zones": labels},
         (2, *bins.shape),
-        defines=timing,
+        defines={**_TIMING, **_BLIND, "MASKED": MASKED},
         scalars={"full_scale": settings.full_scale or 0, "black": black, "quantum": quantum},
-        period=BLOCK,
         halo=1,
     )
     inputs = {"blocks": blocks.past(2 * WINDOW - 1), "windows": windows}
-    change = Kernel("change", _source("change"), inputs, (3, *bins.shape), defines=timing)
+    change = _kernel("change", inputs, (6, *bins.shape), defines={**_TIMING, **_BLIND})
     fit, residual = _without_nuisances(change)
-    score = _score(change, residual, columns, settings.sign)
+    taps = np.array([_taps(math.hypot(sigma, 0.5) / 2) for sigma in settings.sigmas])
+    # What each filter leaves of white noise of deviation 1.
+    floors = 2 * np.sum(taps**2, axis=1) - taps[:, 0] ** 2
+    noise, score = _score(change, _filtered(residual, taps), floors, columns, settings.sign)
 
-    peaks = Kernel(
+    peaks = _kernel(
         "peaks",
-        _source("peaks"),
-        {"score": score.past(2), "fit": fit},
-        (most_peaks(frames.shape) + 1, 4),
+        {"score": score.past(2), "fit": fit, "change": change, "zones": labels},
+        (most_peaks(frames.shape) + 1, max(4, 2 + len(settings.regions))),
         np.int32,
-        defines={"SIGHTING": f"{_SIGHTING}f"},
-        scalars={"threshold": settings.threshold},
+        defines={"SIGHTING": f"{_SIGHTING}f", "QUICK": f"{_QUICK}f"},
+        scalars={"threshold": settings.threshold, "regions": len(settings.regions)},
         grid=(bins.shape[1] // LANES, bins.shape[0]),
         clear=True,
         halo=None,
     )
+    lately = {"windows": windows, "change": change, "fit": fit, "noise": noise, "score": score}
     return Sparse(
         "measure",
         _source("nuisance", "trace", "spot", "measure"),
@@ -83,14 +109,20 @@ def pipeline(
         {
             "frames": frames.past(SPAN),
             "levels": levels.past(SPAN),
-            "windows": windows.past(1),
-            "change": change.past(1),
-            "fit": fit.past(1),
+            **{name: stage.past(1) for name, stage in lately.items()},
         },
         (3, HEAD + SPAN + PATCH**2),
         on_peaks,
-        defines={**timing, "HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH, "SIGMAS": _floats(_SIGMAS)},
-        scalars={"threshold": settings.threshold, "black": black},
+        defines={
+            **_TIMING,
+            **{"HEAD": HEAD, "SPAN": SPAN, "PATCH": PATCH},
+            **{"SIGMAS": _floats(settings.sigmas), "FLOORS": _floats(floors * _HANDICAPS)},
+        },
+        scalars={
+            "threshold": settings.threshold,
+            "black": black,
+            "bubble": settings.bubble_contrast,
+        },
     )
 
 
@@ -98,43 +130,62 @@ def most_peaks(shape: tuple[int, ...]) -> int:
     return max(math.prod(shape) // _PIXELS_A_PEAK, 256)
 
 
+def tile_grid(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows and columns of the tiles whose light is surveyed."""
+    return math.ceil(shape[0] // 2 / TILE), math.ceil(shape[1] // 2 / LANES)
+
+
+def _kernel(name: str, *arguments: Any, **options: Any) -> Stage:
+    return Kernel(name, _source(name), *arguments, **options)
+
+
 def _without_nuisances(change: Stage) -> tuple[Stage, Stage]:
     _, rows, width = change.shape
-    grid = width // LANES, math.ceil(rows / _TILE)
+    grid = width // LANES, 2 * math.ceil(rows / TILE)
     source, shape = _source("nuisance", "nuisance_sums"), (math.prod(grid), 16)
-    fit = total(
-        Kernel("nuisances", source, {"change": change}, shape, grid=grid, defines={"TILE": _TILE})
-    )
-    inputs = {"change": change, "fit": fit}
-    return fit, Kernel("residual", _source("nuisance", "residual"), inputs, (rows, width), halo=1)
+    parts = Kernel("nuisances", source, {"change": change}, shape, grid=grid, defines=_TIMING)
+    fit = _kernel("fit", {"parts": parts}, (16,), team=True, halo=None)
+    source, inputs = _source("nuisance", "residual"), {"change": change, "fit": fit}
+    return fit, Kernel("residual", source, inputs, (2, rows, width), halo=1)
 
 
-def _score(change: Stage, residual: Stage, columns: int, sign: int) -> Stage:
-    in_bins = [math.hypot(sigma, 0.5) / 2 for sigma in _SIGMAS]
-    fine, medium, wide = (gaussian(residual, sigma) for sigma in in_bins)
-    scales = {"fine": fine, "medium": medium, "wide": wide}
-    # What each filter leaves of white noise of deviation 1, and the mean root of its lower half.
-    floors = np.array([np.sum(gaussian_taps(sigma) ** 2) for sigma in in_bins])
+def _taps(sigma: float) -> NDArray[np.float64]:
+    """Half of a Gaussian that sums to 1 and reaches 2.6 sigma, from its centre on."""
+    away = np.arange(LANES + 1)
+    taps = np.exp(-0.5 * (away / sigma) ** 2) * (away <= math.ceil(2.6 * sigma))
+    return taps / (2 * taps.sum() - taps[0])
+
+
+def _filtered(residual: Stage, taps: NDArray[np.float64]) -> Stage:
+    """Six planes: the long windows at each scale, and then the short ones."""
+    shape, defines = (6, *residual.shape[1:]), {"LANES": LANES, "TAPS": _floats(taps.flat)}
+    down = _kernel("down", {"residual": residual}, shape, defines=defines, halo=LANES)
+    blurred = _kernel("across", {"down": down}, shape, defines=defines, halo=LANES)
+    inputs = {"blurred": blurred.past(WINDOW - SHORT + _ASIDE)}
+    return _kernel("steady", inputs, shape, defines={**_TIMING, "ASIDE": _ASIDE})
+
+
+def _score(
+    change: Stage, filtered: Stage, floors: NDArray[np.float64], columns: int, sign: int
+) -> tuple[Stage, Stage]:
+    # The mean root of the lower half of that noise.
     roots = math.gamma(0.75) * 2**0.25 / (2 * math.sqrt(math.pi)) * np.sqrt(floors) * _TILE_BIASES
-
-    grid = math.ceil(columns / _TILE), math.ceil(residual.shape[0] / _TILE)
-    spread = Kernel(
+    grid = math.ceil(columns / TILE), 2 * math.ceil(filtered.shape[1] / TILE)
+    spread = _kernel(
         "spread",
-        _source("spread"),
-        {**scales, "change": change},
+        {"filtered": filtered, "change": change},
         (grid[1], grid[0], 8),
-        defines={"TILE": _TILE},
+        defines=_TIMING,
         scalars={"columns": columns, "sign": sign},
         grid=grid,
-        halo=_TILE,
+        halo=TILE,
     )
-    noise = Kernel(
+    noise = _kernel(
         "noise",
-        _source("noise"),
         {"spread": spread.past(_MEMORY - 1)},
         (grid[1], grid[0], 4),
         defines={
-            "TILE": _TILE,
+            "TILE": TILE,
             "MEMORY": _MEMORY,
             "QUIET_ROOTS": _floats(roots),
             "TILE_ERRORS": _floats(_TILE_ERRORS),
@@ -143,14 +194,8 @@ def _score(change: Stage, residual: Stage, columns: int, sign: int) -> Stage:
         grid=grid,
         halo=1,
     )
-    return Kernel(
-        "score",
-        _source("score"),
-        {**scales, "noise": noise},
-        (3, *residual.shape),
-        defines={"TILE": _TILE},
-        scalars={"columns": columns},
-    )
+    inputs, scalars = {"filtered": filtered, "noise": noise}, {"columns": columns}
+    return noise, _kernel("score", inputs, filtered.shape, defines=_TIMING, scalars=scalars)
 
 
 def _floats(values: Iterable[float]) -> str:

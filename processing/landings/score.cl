@@ -1,4 +1,4 @@
-// Each bin's change in units of the local noise, at each scale.
+// Each bin's change in units of the local noise, at each pace and scale.
 #ifndef BETWEEN
 #define BETWEEN
 // Interpolates the tiles' records at a bin.
@@ -16,21 +16,22 @@ INLINE float4 between(global const float4 *tiles, int2 count, float2 extent, flo
 #endif
 
 STAGE {
-    global const float *scale[3] = {AT(fine, ITEM), AT(medium, ITEM), AT(wide, ITEM)};
-    global const float4 *tiles = (global const float4 *)AT(noise, ITEM);
-    const int2 count = (int2)(HEIGHT(noise), noise_layout.z);
+    const int2 count = (int2)(HEIGHT(noise), noise_layout.z / 2);
     const float2 extent = (float2)(columns, HEIGHT(out));
+    global const float *planes = AT(filtered, ITEM);
+    global const float4 *records = (global const float4 *)AT(noise, ITEM);
     global float *scores = AT(out, ITEM);
-    EACH(i, y) {
-        const int at = y * WIDTH(out) + 8 * i;
+    EACH(i, y) UNROLL for (int pace = 0; pace < 2; pace++) {
+        global const float4 *tiles = records + pace * count.x * count.y;
         const float4 left = between(tiles, count, extent, (float2)(8 * i, y));
         const float4 rise = between(tiles, count, extent, (float2)(8 * i + 7, y)) - left;
         const float8 along = convert_float8(LANE) / 7.0f, median = left.w + along * rise.w;
         const float8 sharpness[3] = {left.x + along * rise.x, left.y + along * rise.y,
                                      left.z + along * rise.z};
         UNROLL for (int s = 0; s < 3; s++) {
-            const float8 z = (LOAD(scale[s] + at) - median) * sharpness[s];
-            STORE(8 * i + LANE < (int)columns ? z : ZERO, scores + s * PLANE(out) + at);
+            const int at = (3 * pace + s) * PLANE(out) + y * WIDTH(out) + 8 * i;
+            const float8 z = (LOAD(planes + at) - median) * sharpness[s];
+            STORE(8 * i + LANE < (int)columns ? z : ZERO, scores + at);
         }
     }
 }

@@ -11,12 +11,26 @@ BLOCK = 8
 """Frames that are averaged before any filtering. Each block makes one step of the detector."""
 WINDOW = 6
 """The most blocks on each side of a boundary that are compared."""
+SHORT = 2
+"""The blocks on each side in the short windows, which part neighbours and outrun slow changes."""
+TILE = 16
+"""Bins on a side, for the local median and noise. The tiles of `Cover` are half as wide."""
 MARGIN = 2
 """Clean blocks that a landing needs on each side of its own."""
 DELAY = WINDOW + 3
 """Steps after its block at which all is known of a landing and its neighbours."""
 FEWEST_FRAMES = 64
 SMALLEST_SIDE = 32
+MOST_AVERAGED = 1024
+MOST_REGIONS = 250
+
+Area = tuple[tuple[int, int, int, int], ...]
+"""Rectangles of pixels, each as x, y, width and height."""
+
+_POSITIVE = (
+    "full_scale", "threshold", "ring_share", "lobe_share", "lobe_sigmas", "twin_sigmas",
+    "least_shift", "light_jump", "bubble_contrast", "least_sharpness",
+)  # fmt: skip
 
 
 class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,11 +45,35 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Micrometres on the film, along x and y."""
     threshold: float = 5.7
     """The least score of a landing."""
+    averaging: int = 1
+    """Frames that are averaged into one first, for spots that a mean of 48 does not show."""
+    mask: Area = ()
+    """Where nothing is counted. It is no valid area."""
+    regions: dict[str, Area] = {}
+    """Parts of the field that are also counted apart."""
+    sigmas: tuple[float, float, float] = (1.3, 2.5, 4.5)
+    """The filters' widths in pixels. A spot of 1 to 6 keeps 95 % of its score in one of these."""
+    ring_share: float = 0.3
+    """A spot of the same moment that is weaker than this share of another, within 48 pixels, is its
+    ring."""
+    lobe_share: float = 0.7
+    lobe_sigmas: float = 6.0
+    """One that is weaker than `lobe_share` is a lobe, within this many widths of the other."""
+    twin_sigmas: float = 3.5
+    """Any that came in the same frame is a lobe within this many widths."""
+    least_shift: float = 0.02
+    """Pixels that the image must move in a frame for vibration. Less is fitted and removed."""
+    light_jump: float = 0.25
+    """A larger jump of brightness spoils the time. Smaller ones are divided out."""
+    bubble_contrast: float = 0.12
+    """Area whose light has changed by this share against the rest is under a bubble."""
+    least_sharpness: float = 0.4
+    """Focus is lost when the image's squared gradients fall below this share of their best."""
 
     def __post_init__(self) -> None:
         if self.polarity not in ("bright", "dark"):
             raise StrettoError(f"The polarity is 'bright' or 'dark', not {self.polarity!r}.")
-        numbers = [("full scale", self.full_scale), ("threshold", self.threshold)]
+        numbers = [(name.replace("_", " "), getattr(self, name)) for name in _POSITIVE]
         for name, value in [*numbers, *(("pixel size", side) for side in self.pixel_size or ())]:
             if value is not None and not 0 < value < math.inf:
                 raise StrettoError(f"The {name} must be a number above 0, not {value}.")
@@ -43,6 +81,14 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise StrettoError(
                 f"The black level must lie below full scale, not {self.black_level}."
             )
+        if not 1 <= self.averaging <= MOST_AVERAGED:
+            raise StrettoError(
+                f"The averaging is from 1 to {MOST_AVERAGED:,} frames, not {self.averaging}."
+            )
+        if not 0.5 <= self.sigmas[0] < self.sigmas[1] < self.sigmas[2] <= 6:
+            raise StrettoError(f"The sigmas must rise, from 0.5 to 6 at most, not {self.sigmas}.")
+        if len(self.regions) > MOST_REGIONS or not all(name.strip() for name in self.regions):
+            raise StrettoError(f"There can be {MOST_REGIONS} regions, and each needs a name.")
 
     @property
     def sign(self) -> int:

@@ -1,5 +1,6 @@
 // Fits a Gaussian on a level to a square of pixels, for measure.cl.
 #define SIDE 32
+#define WIDEST 7.0f
 #define VECTORS (SIDE * SIDE / 8)
 #define COLUMNS(v) convert_float8((v) % 4 * 8 + LANE)
 
@@ -72,13 +73,35 @@ INLINE Spot fit_spot(local const float8 *values, local float8 *weights, float2 s
         const float2 growth =
             (move.s34 / spot.height + doubt * (guess / spot.sigma - 1.0f)) / (1.0f + doubt);
         const float2 wider = spot.sigma * (1.0f + CLAMP(growth, (float2)-0.3f, (float2)0.3f));
-        const float2 sigma = CLAMP(wider, (float2)0.5f, (float2)7.0f);
+        const float2 sigma = CLAMP(wider, (float2)0.5f, (float2)WIDEST);
         const float2 fading = 1.0f - typical * (sigma / spot.sigma - 1.0f);
         spot.centre += CLAMP(shift, (float2)-1.5f, (float2)1.5f);
         spot.centre = CLAMP(spot.centre, (float2)0.0f, (float2)(SIDE - 1));
         spot.height *= fading.x * fading.y, spot.sigma = sigma;
     }
     return spot;
+}
+
+// The depth of the darkest place around the spot, less what noise may add, over its height.
+// Something that has moved leaves a hollow as deep as its new place is high.
+INLINE float hollow(local const float *values, Spot spot) {
+    float lowest = 0.0f;
+    for (int k = 0; k < 24; k++) {
+        const float2 away = (float2)(native_cos(0.5236f * k), native_sin(0.5236f * k));
+        const float2 place = spot.centre + away * MIN(spot.sigma.x, spot.sigma.y) * (2.3f + k / 12);
+        const int2 at = CLAMP(convert_int2(place + 0.5f), (int2)1, (int2)(SIDE - 2));
+        float sum = 0.0f;
+        for (int n = 0; n < 9; n++) sum += values[(at.y + n / 3 - 1) * SIDE + at.x + n % 3 - 1];
+        lowest = MIN(lowest, sum / 9.0f - spot.level);
+    }
+    return (-lowest - 0.3f * spot.noise) / spot.height;
+}
+
+// Whether far more pixels have changed by half its height than a spot and its lobes would cover.
+INLINE bool sprawls(local const float *values, Spot spot) {
+    int changed = 0;
+    for (int k = 0; k < SIDE * SIDE; k++) changed += fabs(values[k]) > 0.5f * spot.height;
+    return changed > 14.0f * spot.sigma.x * spot.sigma.y;
 }
 
 // Whether the spot is one pixel that stands far above its neighbours: no optics are that sharp.

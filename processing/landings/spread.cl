@@ -1,15 +1,17 @@
 // For tiles spread evenly over the image: the median of the filtered change, how far each scale
 // strays from it, and the number of usable bins. Only the side opposite to the landings is taken,
 // and by square roots, so that neither a crowd of them nor a dark lobe counts as noise.
+// The tiles of the short windows follow those of the long ones.
 STAGE {
-    const int width = WIDTH(fine);
-    global const float *scale[3] = {AT(fine, ITEM), AT(medium, ITEM), AT(wide, ITEM)};
+    const int width = WIDTH(filtered), rows = grid.y / 2;
     global const float *weights = AT(change, ITEM) + 2 * PLANE(change);
     global float *records = AT(out, ITEM);
 #define OVER_TILE(at) \
     for (int k = 0, at = corner; k < 2 * TILE; at += k++ % 2 ? width - 8 : 8)
     EACH(i, j) {
-        const int corner = j * (HEIGHT(fine) - TILE) / MAX(grid.y - 1, 1) * width
+        global const float *fine = AT(filtered, ITEM) + j / rows * 3 * PLANE(filtered);
+        global const float *scale[3] = {fine, fine + PLANE(filtered), fine + 2 * PLANE(filtered)};
+        const int corner = j % rows * (HEIGHT(filtered) - TILE) / MAX(rows - 1, 1) * width
                            + i * ((int)columns - TILE) / MAX(grid.x - 1, 1);
         float8 values[2 * TILE], usable = ZERO, low = (float8)1e30f, high = -low;
         OVER_TILE(at) {
@@ -18,7 +20,8 @@ STAGE {
             values[k] = seen ? v : (float8)1e30f;
             usable += seen ? ONE : ZERO, low = MIN(low, v), high = MAX(high, v);
         }
-        const float count = sum8(usable);
+        // Without windows, all is 0, which is no sign of quiet.
+        const float count = max8(high) > -max8(-low) ? sum8(usable) : 0.0f;
         float median = 0.5f * (max8(high) - max8(-low)), reach = 0.25f * (max8(high) + max8(-low));
         for (int halving = 0; halving < 16 && reach > 0.005f; halving++, reach *= 0.5f) {
             float8 below[2] = {ZERO, ZERO};

@@ -1,11 +1,11 @@
 """The latest blocks: which can be compared, in which a landing counts, and for how long in all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...acquisition import Coverage, FrameInfo, Interval
-from .settings import BLOCK, DELAY, MARGIN, WINDOW
+from .settings import BLOCK, DELAY, MARGIN, SHORT, WINDOW
 
 
 @dataclass(slots=True)
@@ -19,6 +19,7 @@ class _Block:
     known_at: int
     """The step at which that became known."""
     area: float = 0.0
+    regions: Mapping[str, float] | None = None
 
 
 class Timeline:
@@ -27,7 +28,8 @@ class Timeline:
     Step `k` has its boundary before block `k - WINDOW + 1`, and knows of no block after `k`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, averaging: int) -> None:
+        self._averaging = averaging
         self._blocks = {number: _Block((), None, 0, "start", -1) for number in range(-WINDOW, 0)}
         self._next = 0
         self._latest_cause = "start"
@@ -42,6 +44,7 @@ class Timeline:
         """NaN where frames have no times."""
         self.valid_area = 0.0
         """Pixels, averaged over the valid frames."""
+        self.region_areas: dict[str, float] = {}
 
     def add(self, infos: Sequence[FrameInfo], cause: str) -> None:
         number = self._next
@@ -60,14 +63,14 @@ class Timeline:
             if math.isnan(self._last.time):
                 self.valid_time = math.nan
 
-    def windows(self, step: int) -> tuple[int, int]:
-        """The clean blocks in a row before and after a step's boundary."""
-        if self._blocks[step].clean_run >= 2 * WINDOW:
-            return WINDOW, WINDOW
+    def windows(self, step: int) -> tuple[int, int, int]:
+        """The clean blocks before and after a step's boundary, and those of its short windows."""
+        if (run := self._blocks[step].clean_run) >= 2 * WINDOW:
+            return WINDOW, WINDOW, SHORT
         before, after = min(self._blocks[step - WINDOW].clean_run, WINDOW), 0
         while before and after < WINDOW and self._blocks[step - WINDOW + 1 + after].clean_run:
             after += 1
-        return before, after
+        return before, after, SHORT * (run >= 2 * SHORT)
 
     def spoiled_by(self, number: int, step: int) -> str:
         """Why a landing in this block cannot count, as far as is known at that step."""
@@ -75,13 +78,13 @@ class Timeline:
         return block.cause if block.known_at <= step else ""
 
     def info(self, frame: int) -> FrameInfo:
-        """Of the frame that arrived in this place."""
-        return self._blocks[frame // BLOCK].infos[frame % BLOCK]
+        """Of the frame that arrived in this place, or the first of those averaged into it."""
+        return self._blocks[frame // BLOCK].infos[frame % BLOCK * self._averaging]
 
-    def finish_step(self, step: int, area: float) -> None:
+    def finish_step(self, step: int, area: float, regions: Mapping[str, float]) -> None:
         """Notes the pixels that the step could see, and settles the block that is due."""
         boundary = self._blocks[step - WINDOW + 1]
-        boundary.area = area
+        boundary.area, boundary.regions = area, regions
         if not (area or boundary.cause):
             boundary.cause, boundary.known_at = "blindness", step
         if (block := self._blocks.get(step - DELAY)) and block.infos:
@@ -100,10 +103,14 @@ class Timeline:
         last = block.infos[-1]
         first = block.previous.number + 1 if block.previous else block.infos[0].number
         seconds = last.time - (block.previous or last).time
-        self.coverage.append(Coverage(first, last.number, seconds, 0.0 if cause else block.area))
+        area, regions = 0.0 if cause else block.area, block.regions or {}
+        self.coverage.append(Coverage(first, last.number, seconds, area, regions))
         if cause:
             self._open = Interval(self._open.first if self._open else first, last.number, cause)
         elif block.previous:
-            self.valid_frames += BLOCK
+            self.valid_frames += (frames := len(block.infos))
             self.valid_time += seconds
-            self.valid_area += (block.area - self.valid_area) * BLOCK / self.valid_frames
+            self.valid_area += (area - self.valid_area) * frames / self.valid_frames
+            for name, part in regions.items():
+                mean = self.region_areas.get(name, 0.0)
+                self.region_areas[name] = mean + (part - mean) * frames / self.valid_frames

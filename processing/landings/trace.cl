@@ -1,86 +1,163 @@
-// Reads a spot's brightness over time, which is given as running sums, for measure.cl.
+// Explains a spot's brightness over time by steps on a common slope, for measure.cl. The trace is
+// given as running sums, in units of one frame's noise.
 #define MEAN(from, to) ((sums[to] - sums[from]) / MAX((to) - (from), 1))
 #define RISE 3  // Frames that a particle may take to settle.
+#define MOST_CUTS 12
 
-// A step at frame `split`, between the frames `from` and `to`.
-typedef struct { int from, split, to; } Step;
+// Stretch k is the frames from at[k] to at[k + 1]. Within the stretches, `tt` sums the squares of
+// the time, and `ty` its products with the trace. `stiffness` is the prior that holds the slope at 0.
+typedef struct { int count, at[MOST_CUTS + 2]; float tt, ty, stiffness; } Stairs;
+// A step over the frames `first` to `last`, between the level stretches `before` and `after`.
+typedef struct { int before, after, from, first, last, to; float height, error; } Step;
 
-INLINE float step_height(local const float *sums, Step s) {
-    return MEAN(s.split, s.to) - MEAN(s.from, s.split);
+// What cutting a stretch at `split` takes from the squared misfit, with the sign of the step.
+INLINE float gain(local const float *sums, const Stairs *s, int from, int split, int to) {
+    const float q = (float)((split - from) * (to - split)) / (to - from), apart = 0.5f * (to - from);
+    const float rise = MEAN(split, to) - MEAN(from, split), tt = s->tt + s->stiffness;
+    const float height = rise - apart * s->ty / tt;
+    return q * height * fabs(height) / (1.0f - q * apart * apart / tt);
 }
 
-// Its height over the deviation that noise of 1 in each frame would give it.
-INLINE float step_clarity(local const float *sums, Step s) {
-    const float before = s.split - s.from, after = s.to - s.split;
-    return step_height(sums, s) * ROOT(before * after / (before + after));
+INLINE void add_cut(local const float *sums, Stairs *s, int k, float times) {
+    const int from = s->at[k - 1], split = s->at[k], to = s->at[k + 1];
+    const float lever = 0.5f * times * (split - from) * (to - split);
+    s->tt -= lever * 0.5f * (to - from), s->ty -= lever * (MEAN(split, to) - MEAN(from, split));
 }
 
-INLINE Step best_step(local const float *sums, int from, int earliest, int latest, int to) {
-    Step best = {from, earliest, to};
-    float clearest = -INFINITY;
-    for (int split = earliest; split <= latest; split++) {
-        const float clarity = step_clarity(sums, (Step){from, split, to});
-        if (clarity > clearest) clearest = clarity, best.split = split;
+INLINE void cut(local const float *sums, Stairs *s, int split) {
+    int k = ++s->count;
+    for (; s->at[k - 1] > split; k--) s->at[k] = s->at[k - 1];
+    s->at[k] = split;
+    add_cut(sums, s, k, 1.0f);
+}
+
+INLINE Step between_stretches(local const float *sums, const Stairs *s, int before, int after,
+                              float stiffness) {
+    Step p = {before, after, s->at[before], s->at[before + 1], s->at[after], s->at[after + 1]};
+    const float lever = 0.5f * (p.to + p.last - p.first - p.from), tt = s->tt + stiffness;
+    p.height = MEAN(p.last, p.to) - MEAN(p.from, p.first) - lever * s->ty / tt;
+    p.error = ROOT(1.0f / (p.first - p.from) + 1.0f / (p.to - p.last) + lever * lever / tt);
+    return p;
+}
+
+INLINE bool rises(local const float *sums, const Stairs *s, int before) {
+    return between_stretches(sums, s, before, before + 1, s->stiffness).height > 0.0f;
+}
+
+// The step that ends a stretch, with those that follow it at once: one particle that settles.
+INLINE Step step_after(local const float *sums, const Stairs *s, int before) {
+    int after = before + 1;
+    while (after + 1 < s->count && s->at[after + 1] - s->at[before + 1] < RISE
+           && rises(sums, s, before) && rises(sums, s, after))
+        after++;
+    return between_stretches(sums, s, before, after, s->stiffness);
+}
+
+// Cuts wherever that clearly helps, and at least once upwards between `earliest` and `latest`.
+INLINE Stairs fit_stairs(local const float *sums, local float *gains, int count, int earliest,
+                         int latest, float stiffness) {
+    Stairs s = {1, {0, count}, count * (count * count - 1) / 12.0f, 0.0f, stiffness};
+    for (int t = 0; t < count; t++) s.ty += (t - 0.5f * (count - 1)) * (sums[t + 1] - sums[t]);
+    for (bool wanted = true; s.count <= MOST_CUTS;) {
+        SYNC;
+        int k = 0;
+        SHARE(t, count) {
+            while (s.at[k + 1] <= t) k++;
+            gains[t] = t > s.at[k] ? gain(sums, &s, s.at[k], t, s.at[k + 1]) : 0.0f;
+        }
+        SYNC;
+        int best = 0, upward = 0;
+        float most = 20.0f, most_upward = 0.0f;
+        for (int t = 1; t < count; t++) {
+            const float g = gains[t];
+            if (fabs(g) > most) best = t, most = fabs(g);
+            if (g > most_upward && t >= earliest && t <= latest) upward = t, most_upward = g;
+        }
+        const int split = best ? best : wanted ? upward : 0;
+        if (!split) break;
+        wanted &= split != upward;
+        cut(sums, &s, split);
+    }
+    // An early cut may have lost its use to later ones.
+    while (s.count > 2) {
+        int weakest = 0;
+        float least = 3.5f;
+        for (int k = 1; k < s.count; k++) {
+            const Step p = between_stretches(sums, &s, k - 1, k, stiffness);
+            if (fabs(p.height) < least * p.error) weakest = k, least = fabs(p.height) / p.error;
+        }
+        if (!weakest) break;
+        add_cut(sums, &s, weakest, -1.0f);
+        for (int k = weakest; k < s.count; k++) s.at[k] = s.at[k + 1];
+        s.count--;
+    }
+    return s;
+}
+
+// The clearest step up that lies between these frames. Its height is 0 if there is none.
+INLINE Step clearest_step(local const float *sums, const Stairs *s, int earliest, int latest) {
+    Step best = {0};
+    best.error = 1.0f;
+    for (int k = 0; k + 1 < s->count;) {
+        const Step p = step_after(sums, s, k);
+        k = p.after;
+        if (p.last >= earliest && p.first <= latest && p.height * best.error > best.height * p.error)
+            best = p;
     }
     return best;
 }
 
-// A passer-by, a slow swell and a flicker all fall short of a step in some third of the time before
-// or after it, by more than noise explains.
-INLINE bool is_step(local const float *sums, Step s, float noise) {
-    const float low = MEAN(s.from, s.split), high = MEAN(s.split, s.to), step = high - low;
-    const int early = MAX((s.split - s.from) / 3, 1), late = MAX((s.to - s.split) / 3, 1);
-    bool holds = step > 0.0f;
-    for (int third = 1; third <= 3; third++) {
-        const int from = MAX(s.split - third * early, s.from);
-        const int to = MIN(s.split + third * late, s.to);
-        const float above = MEAN(from, from + early) - low, below = high - MEAN(to - late, to);
-        holds &= above < 0.55f * step || above < 2.5f * noise / ROOT((float)early);
-        holds &= below < 0.55f * step || below < 2.5f * noise / ROOT((float)late);
+// The mean and deviation of the step's frame, over all that it could be.
+INLINE float2 moment(local const float *sums, const Stairs *s, Step p) {
+    if (p.last > p.first) return (float2)(p.first, 0.0f);
+    const float slope = s->ty / (s->tt + s->stiffness);
+    const float middle = MEAN(p.from, p.first) + 0.5f * p.height;
+    const float centre = 0.5f * (p.from + p.first - 1);
+    float3 moments = 0.0f;
+    for (int t = MAX(p.first - 3 * BLOCK, p.from + 1); t < MIN(p.first + 3 * BLOCK, p.to); t++) {
+        const float late = t - p.first, level = middle + slope * (0.5f * (t + p.first - 1) - centre);
+        const float odds = p.height * (late * level - (sums[t] - sums[p.first]));
+        moments += native_exp(CLAMP(odds, -30.0f, 30.0f)) * (float3)(1.0f, late, late * late);
     }
-    const float missing = step - MEAN(s.split, s.split + late) + MEAN(s.split - early, s.split);
-    const float doubt = noise * ROOT(1.0f / early + 1.0f / late);
-    return holds && (missing < 0.45f * step || missing < 2.5f * doubt);
+    moments /= moments.x;
+    return (float2)(p.first + moments.y, ROOT(MAX(moments.z - moments.y * moments.y, 0.0f)));
 }
 
-// Whether the step stands out of the trace's own noise, and the trace never falls back far.
-// Neighbours that land only add to it, whereas something that moves about makes it wander.
-INLINE bool rests(local const float *sums, Step s, float noise) {
-    float highest = -INFINITY, fall = 0.0f;
-    for (int t = s.from; t + BLOCK <= s.to; t++) {
-        const float level = MEAN(t, t + BLOCK);
-        highest = MAX(highest, level), fall = MAX(fall, highest - level);
-    }
-    // The extremes of noise alone lie about two of its deviations apart.
-    return fall < MAX(0.35f * step_height(sums, s) + 1.5f * noise, 3.0f * noise)
-           && step_clarity(sums, s) > 3.7f * noise;
+// Whether it is a step at all. A slow swell, or something that drifts by, falls short of it once
+// the slope is free, or in the few frames on each side, by more than noise explains.
+INLINE bool is_sudden(local const float *sums, const Stairs *s, Step p) {
+    const Step free = between_stretches(sums, s, p.before, p.after, 1.0f);
+    const float doubt = ROOT(MAX(free.error * free.error - p.error * p.error, 0.0f));
+    const int from = MAX(p.first - 5, p.from), to = MIN(p.last + 5, p.to);
+    const float jump = MEAN(p.last, to) - MEAN(from, p.first);
+    return p.height - free.height < MAX(0.5f * p.height, 2.7f * doubt)
+           && p.height - jump < MAX(0.5f * p.height, 2.0f);
 }
 
-// Another particle's step in the time before or after this one, or none: then its split is 0.
-INLINE Step other_step(local const float *sums, Step own, bool later, float noise) {
-    const int from = later ? own.split + RISE : own.from;
-    const int to = later ? own.to : own.split - RISE + 1;
-    // Both are held to two blocks on their far side, so that a passer-by is no such step.
-    const int earliest = from + (later ? RISE : 2 * BLOCK);
-    const int latest = to - (later ? 2 * BLOCK : RISE);
-    if (earliest > latest) return (Step){0, 0, 0};
-    const Step other = best_step(sums, from, earliest, latest, to);
-    const bool real = step_clarity(sums, other) > 4.5f * noise && is_step(sums, other, noise)
-                      && step_height(sums, other) > 0.2f * step_height(sums, own);
-    return real ? other : (Step){0, 0, 0};
+// How many steps the trace has, up or down, that are comparable to this one.
+INLINE int peers(local const float *sums, const Stairs *s, Step own) {
+    int found = 0;
+    for (int k = 0; k + 1 < s->count;) {
+        const Step p = step_after(sums, s, k);
+        k = p.after, found += fabs(p.height) > 0.3f * own.height;
+    }
+    return found;
 }
 
-// Whether these steps, of which the first must be there, fit the trace better than a straight line.
-// Any slow swell can be cut into steps.
-INLINE bool beat_a_ramp(local const float *sums, const Step *steps) {
-    const int count = steps[0].to, split = steps[0].split;
-    const int cuts[5] = {0, steps[1].split, split, steps[2].split ? steps[2].split : count, count};
-    float stairs = 0.0f, tilt = 0.0f;
-    for (int n = 0; n < 4; n++) {
-        const float level = MEAN(cuts[n], cuts[n + 1]) - MEAN(0, count);
-        stairs += (cuts[n + 1] - cuts[n]) * level * level;
+// Whether the trace is below half the step before it and above that after it: at both ends, and for
+// most of the time, which leaves room for another particle that passes by.
+INLINE bool stays(local const float *sums, const Stairs *s, Step p) {
+    const float slope = s->ty / (s->tt + s->stiffness);
+    const float middle = MEAN(p.from, p.first) - slope * 0.5f * (p.from + p.first) + 0.5f * p.height;
+    int astray = 0;
+    for (int k = 0; k < s->count; k++) {
+        const int from = s->at[k], to = s->at[k + 1];
+        const float level = MEAN(from, to) - slope * 0.5f * (from + to);
+        if (k <= p.before ? level > middle : k >= p.after && level < middle)
+            astray += k == 0 || k == s->count - 1 || (k == p.after + 1 && from < p.last + 2 * BLOCK)
+                          ? SPAN
+                          : to - from;
     }
-    for (int t = 0; t < count; t++) tilt += (t - 0.5f * (count - 1)) * (sums[t + 1] - sums[t]);
-    return stairs > tilt * tilt * 12.0f / (count * (count * count - 1));
+    return astray < 2 * BLOCK;
 }
 #undef MEAN

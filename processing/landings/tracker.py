@@ -6,12 +6,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...acquisition import Evidence, Landing, StrettoError
+from .areas import Zones
 from .settings import BLOCK, DELAY, DetectorSettings
 from .sighting import RINGS, Sighting
 from .timeline import Timeline
 
 _CELL = 2 * RINGS
 _PIXEL_FRAMES_A_STRAY = 5e7
+# A fit's errors over those of the step alone, as measured on simulated spots.
+_POSITION_ERROR, _CONTRAST_ERROR = 1.7, 1.5
+_CLEAR = 3  # Times the threshold: a landing this strong would show its lobes.
+_SHAPES, _PLAIN = 16, 0.4  # Landings that `_lobed` averages, and the share that chance may give.
+_OBLONG = 1.15
 _REMEMBERED = 4  # Steps for which a settled particle still explains its late echoes.
 
 
@@ -28,13 +34,17 @@ class _Track:
 class Tracker:
     """Follows spots of both signs, since the lobes of a particle have either."""
 
-    def __init__(self, settings: DetectorSettings, timeline: Timeline, first_id: int) -> None:
+    def __init__(
+        self, settings: DetectorSettings, zones: Zones, timeline: Timeline, first_id: int
+    ) -> None:
         self._settings, self._timeline, self._next_id = settings, timeline, first_id
-        self._sign = settings.sign
+        self._sign, self._zones = settings.sign, zones
         self._cells: defaultdict[tuple[int, int], list[_Track]] = defaultdict(list)
         self._due: defaultdict[int, list[_Track]] = defaultdict(list)
-        self._opposite = 0
-        self.confirmed = 0
+        self._lobed = 1.0
+        """The share of the latest clear landings that were oblong or had a companion."""
+        self.confirmed = self.left = 0
+        self.regions = Counter[str]()
         self.withdrawn = Counter[str]()
         self.landings: list[Landing] = []
         """Changes of state, until the caller takes them. So too `evidence`."""
@@ -42,7 +52,7 @@ class Tracker:
 
     def step(self, step: int, sightings: list[Sighting]) -> None:
         if len(sightings) > 1:  # Strongest first, and never in the device's order, which varies.
-            sightings.sort(key=lambda s: (-abs(s.score), s.x, s.y, s.onset, s.final))
+            sightings.sort(key=lambda s: (-abs(s.contrast), s.x, s.y, s.onset, s.final, s.score))
         for sighting in sightings:
             self._take(step, sighting)
         if self._timeline.spoiled_by(step, step):
@@ -60,12 +70,13 @@ class Tracker:
 
         A long blank gathers some by chance, and some that are particles leaving.
         """
-        by_chance = self._timeline.valid_frames * self._timeline.valid_area / _PIXEL_FRAMES_A_STRAY
-        if self._opposite >= max(least + by_chance, 4 * self.confirmed):
+        frames = self._timeline.valid_frames / self._settings.averaging
+        by_chance = frames * self._timeline.valid_area / _PIXEL_FRAMES_A_STRAY
+        if self.left >= max(least + by_chance, 4 * self.confirmed):
             chosen = self._settings.polarity
             other = "dark" if chosen == "bright" else "bright"
             raise StrettoError(
-                f"The spots are {other}, not {chosen}: {self._opposite} {other} ones landed and "
+                f"The spots are {other}, not {chosen}: {self.left} {other} ones landed and "
                 f'{self.confirmed} {chosen}. Use --polarity {other}, or polarity = "{other}" '
                 "under [counter] in the rig file."
             )
@@ -86,14 +97,14 @@ class Tracker:
                 same.sort(key=lambda track: abs(track.best.onset - new.onset))
             if same[0].due >= step and new.outranks(same[0].best):
                 same[0].best = new
-        elif new.stays:
+        else:
             cell = cells[int(x // _CELL), int(y // _CELL)]
             track = _Track(new, max(new.onset // BLOCK + DELAY, step), cell, near)
             cell.append(track)
             self._due[track.due].append(track)
             for other in near:
                 other.neighbours.append(track)
-            if not (near and any(new.belongs_to(other.best) for other in near)):
+            if not (near and self._is_part(new, near)):
                 self._announce(track)
                 self._withdraw_if_spoiled(track, step)
 
@@ -101,23 +112,47 @@ class Tracker:
         best, others = track.best, track.neighbours
         if cause := self._timeline.spoiled_by(best.onset // BLOCK, step):
             self._withdraw(track, cause)
-        elif not (best.final and best.stays):
+        elif not best.final:
             self._withdraw(track, "did not stay")
-        elif others and any(other.best.stays and best.belongs_to(other.best) for other in others):
+        elif others and self._is_part(best, others):
             self._withdraw(track, "part of another")
+        elif self._zones.masks(best.x, best.y):
+            self._withdraw(track, "masked")
         elif best.score * self._sign < 0:
-            self._opposite += 1
+            self._report(self._new_id(), best, "left")
+            self.left += 1
             self.check_polarity(12)
         else:
             self._announce(track)
-            self._report(track, "confirmed")
+            assert track.id is not None
+            self.regions[self._report(track.id, best, "confirmed").region] += 1
             self.confirmed += 1
+            track.id = None
+            if abs(best.score) > _CLEAR * self._settings.threshold:
+                self._note_shape(best, others)
+
+    def _is_part(self, spot: Sighting, others: list[_Track]) -> bool:
+        settings, plain = self._settings, self._lobed < _PLAIN
+        return any(
+            spot.belongs_to(other.best, settings, plain=plain)
+            or (spot.repeats(other.best) and other.best.outranks(spot))
+            for other in others
+        )
+
+    def _note_shape(self, core: Sighting, others: list[_Track]) -> None:
+        lobed = core.long_sigma > _OBLONG * core.sigma or any(
+            other.best.belongs_to(core, self._settings, plain=False) for other in others
+        )
+        self._lobed += (lobed - self._lobed) / _SHAPES
 
     def _announce(self, track: _Track) -> None:
         if track.id is None and track.best.score * self._sign > 0:
-            track.id = self._next_id
-            self._next_id += 1
-            self._report(track, "provisional")
+            track.id = self._new_id()
+            self._report(track.id, track.best, "provisional")
+
+    def _new_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
 
     def _withdraw_if_spoiled(self, track: _Track, step: int) -> None:
         if cause := self._timeline.spoiled_by(track.best.onset // BLOCK, step):
@@ -125,34 +160,37 @@ class Tracker:
 
     def _withdraw(self, track: _Track, reason: str) -> None:
         if track.id is not None:
-            self._report(track, "withdrawn", reason)
+            self._report(track.id, track.best, "withdrawn", reason)
+            track.id = None
             self.withdrawn[reason] += 1
 
     def _report(
         self,
-        track: _Track,
-        state: Literal["provisional", "confirmed", "withdrawn"],
+        number: int,
+        best: Sighting,
+        state: Literal["provisional", "confirmed", "withdrawn", "left"],
         reason: str = "",
-    ) -> None:
-        assert track.id is not None
-        best, size = track.best, self._settings.pixel_size
-        info = self._timeline.info(best.onset)
-        self.landings.append(
-            Landing(
-                track.id,
-                state,
-                info.number,
-                best.x,
-                best.y,
-                best.contrast,
-                abs(best.score),
-                best.sigma,
-                time_s=None if math.isnan(info.time) else info.time,
-                x_um=size and best.x * size[0],
-                y_um=size and best.y * size[1],
-                reason=reason,
-            )
+    ) -> Landing:
+        size, averaging = self._settings.pixel_size, self._settings.averaging
+        frame, time = self._timeline.info(best.onset)[:2]
+        landing = Landing(
+            number,
+            state,
+            frame,
+            best.x,
+            best.y,
+            best.contrast,
+            abs(best.score),
+            best.sigma,
+            None if math.isnan(time) else time,
+            size and best.x * size[0],
+            size and best.y * size[1],
+            reason,
+            _POSITION_ERROR * best.error * best.sigma,
+            _CONTRAST_ERROR * best.error * abs(best.contrast),
+            self._zones.region(best.x, best.y),
         )
+        self.landings.append(landing)
         if state != "provisional":
-            self.evidence.append(best.evidence(track.id, info.number))
-            track.id = None
+            self.evidence.append(best.evidence(number, frame, averaging))
+        return landing

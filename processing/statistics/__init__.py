@@ -2,18 +2,16 @@
 
 from .counting import bin_counts
 from .meter import FrameStatistics, Meter
-from .motion import Steadiness, brightness, motion, steadiness
+from .motion import brightness, motion
 from .readings import mean, sharpness, within
 
 __all__ = [
     "FrameStatistics",
     "Meter",
-    "Steadiness",
     "bin_counts",
     "brightness",
     "mean",
     "motion",
     "sharpness",
-    "steadiness",
     "within",
 ]

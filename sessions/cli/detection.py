@@ -1,6 +1,7 @@
 """Runs the detector over recordings, with progress, and writes what it found."""
 
 import contextlib
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,13 @@ from ...acquisition.runs import (
     write_measurements,
 )
 from ...devices import magnitude
-from ...processing.landings import FEWEST_FRAMES, Detector, DetectorSettings
+from ...processing.landings import (
+    FEWEST_FRAMES,
+    Detector,
+    DetectorSettings,
+    choose_averaging,
+    with_areas,
+)
 from ...processing.opencl import runtime, runtimes
 from ...processing.scale import Read, Recording, workers
 from .exits import complain, say
@@ -33,15 +40,51 @@ class Request(NamedTuple):
     threshold: float | None
     full_scale: float | None
     black_level: float | None
+    averaging: str | None = None
+    mask: list[str] | None = None
+    regions: list[str] | None = None
+    device: str | None = None
 
-    def over(self, own: dict[str, Any]) -> DetectorSettings:
-        given = {name: value for name, value in self._asdict().items() if value is not None}
-        if self.pixel_size is not None:
-            sides = [_amount("--pixel-size", side, "um") for side in self.pixel_size.split(",")]
-            if len(sides) > 2:
-                raise StrettoError(f"--pixel-size takes one length or two, not {len(sides)}.")
-            given["pixel_size"] = sides[0], sides[-1]
-        return msgspec.convert(own | given, DetectorSettings)
+    @property
+    def size(self) -> tuple[float, float] | None:
+        if self.pixel_size is None:
+            return None
+        sides = [_amount("--pixel-size", side, "um") for side in self.pixel_size.split(",")]
+        if len(sides) > 2:
+            raise StrettoError(f"--pixel-size takes one length or two, not {len(sides)}.")
+        return sides[0], sides[-1]
+
+    def over(self, own: dict[str, Any], recording: Recording) -> DetectorSettings:
+        plain = "polarity", "threshold", "full_scale", "black_level"
+        given = {name: value for name in plain if (value := getattr(self, name)) is not None}
+        chosen = self.averaging == "auto" or (self.averaging is None and "averaging" not in own)
+        if self.averaging is not None and not chosen:
+            if not re.fullmatch(r"\d{1,9}", self.averaging):
+                raise StrettoError(
+                    f'--averaging takes a number of frames or "auto", not {self.averaging!r}.'
+                )
+            given["averaging"] = int(self.averaging)
+        if size := self.size:
+            given["pixel_size"] = size
+        settings = msgspec.convert(own | given, DetectorSettings)
+        settings = with_areas(settings, recording.shape, self.mask, self._regions())
+        if chosen:
+            with recording.open() as read:
+                first = runtimes(self.device)[0]
+                count = choose_averaging(partial(read, None, 0), recording.length, settings, first)
+            settings = msgspec.structs.replace(settings, averaging=count)
+        return settings
+
+    def _regions(self) -> dict[str, list[str]] | None:
+        regions: dict[str, list[str]] = {}
+        for text in self.regions or ():
+            name, _, part = (word.strip() for word in text.partition("="))
+            if not (name and part):
+                raise StrettoError(
+                    f"--region takes NAME=X,Y,WIDTH,HEIGHT or NAME=IMAGE, not {text!r}."
+                )
+            regions.setdefault(name, []).append(part)
+        return regions or None
 
 
 class Stretch(NamedTuple):
@@ -159,7 +202,7 @@ def _of_run(path: Path, reading: Reading, request: Request) -> list[Stretch]:
         if length := len(c.frames):
             opener = partial(_counting, path.absolute(), n)
             recording = Recording(str(path), c.shape, c.dtype, length, opener)
-            stretches.append(Stretch(recording, request.over(c.settings), c.id))
+            stretches.append(Stretch(recording, request.over(c.settings, recording), c.id))
     if not stretches:
         raise StrettoError(f"The run {path} has no recorded frames to analyse.")
     for counting in countings:
@@ -182,10 +225,10 @@ def of_movie(path: Path, reading: Reading, request: Request) -> Stretch:
                 f"{path} is too short to analyse: it gives {len(movie)} "
                 f"frame{'s' * (len(movie) != 1)}, and {FEWEST_FRAMES} or more are needed."
             )
-        # The file's bit depth is not passed on: a dim recording would then count as dark.
-        settings = request.over({"pixel_size": movie.pixel_size})
         opener = partial(_movie, path.expanduser().absolute(), reading, interval)
-        return Stretch(Recording(str(path), movie.shape, movie.dtype, len(movie), opener), settings)
+        recording = Recording(str(path), movie.shape, movie.dtype, len(movie), opener)
+        # The file's bit depth is not passed on: a dim recording would then count as dark.
+        return Stretch(recording, request.over({"pixel_size": movie.pixel_size}, recording))
 
 
 @contextlib.contextmanager

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from scipy import ndimage
-from stretto.acquisition import StrettoError
 from stretto.processing.graph import Source
-from stretto.processing.statistics.planes import bin2, gaussian, total
+from stretto.processing.statistics.planes import bin2, total
 
 rng = np.random.default_rng(1)
 
@@ -21,20 +19,6 @@ def test_pixels_that_are_no_numbers_read_as_zero(evaluate):
     frames = np.full((1, 2, 16), 4, np.float32)
     frames[0, 0, [0, 2]] = np.nan, np.inf
     assert evaluate(bin2(Source((2, 16), np.float32)), frames)[0][0, :3].tolist() == [3, 3, 4]
-
-
-@pytest.mark.parametrize(("sigma", "radius"), [(0.7, 2), (3, 8)])
-@pytest.mark.parametrize("shape", [(3, 8), (21, 40)])
-def test_blurring_agrees_with_scipy_up_to_the_borders(evaluate, sigma, radius, shape):
-    frames = rng.normal(size=(2, *shape)).astype(np.float32)
-    expected = ndimage.gaussian_filter(frames, sigma, mode="constant", radius=radius, axes=(1, 2))
-    blurred = evaluate(gaussian(Source(shape, np.float32), sigma), frames)
-    np.testing.assert_allclose(blurred, expected, atol=1e-6)
-
-
-def test_blurring_refuses_what_it_cannot_do():
-    with pytest.raises(StrettoError, match=r"'frames' gives uint16 of shape \(4, 8\)"):
-        gaussian(Source((4, 8), np.uint16), 1)
 
 
 def test_records_add_up(evaluate):

@@ -16,6 +16,9 @@ def detect(
     threshold: float | None = None,
     full_scale: float | None = None,
     black_level: float | None = None,
+    averaging: str | None = None,
+    mask: Annotated[list[str] | None, Parameter(negative=())] = None,
+    region: Annotated[list[str] | None, Parameter(negative=())] = None,
     frames: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     dataset: str | None = None,
     position: int | None = None,
@@ -41,13 +44,19 @@ def detect(
     frame_rate
         Such as "40 Hz". By default, the file's own frame times.
     withdrawn
-        Also list the withdrawn landings, with the reason.
+        Also list the withdrawn landings, with the reason, and the particles that left.
     threshold
         The least score of a landing, in standard deviations of the noise.
     full_scale
         The count at which the camera saturates. By default, judged from the frames.
     black_level
         The count that a pixel reads in the dark. Contrasts are too low without it.
+    averaging
+        Frames to average first, for very faint spots, or "auto": the default for files.
+    mask
+        What to leave out: "X,Y,WIDTH,HEIGHT", or an image that is 0 elsewhere. May be repeated.
+    region
+        A part to count apart: "NAME=X,Y,WIDTH,HEIGHT" or "NAME=IMAGE". May be repeated.
     frames
         A range such as 100:200, with the end left out.
     dataset
@@ -71,7 +80,9 @@ def detect(
     from ..recordings import Reading
 
     reading = Reading(frames, dataset, position, channel, plane, shape, dtype, frame_rate)
-    request = Request(polarity, pixel_size, threshold, full_scale, black_level)
+    request = Request(
+        polarity, pixel_size, threshold, full_scale, black_level, averaging, mask, region, device
+    )
     find_landings(
         inputs, reading, request, out, withdrawn=withdrawn, device=device, cluster=cluster
     )
