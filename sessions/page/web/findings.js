@@ -25,7 +25,7 @@ export async function follow(run, live, chosen) {
     try {
       if (document.hidden || link.status !== "live") round = -1;
       else {
-        if (round % 4 === 0 || !findings.about) {
+        if (round % 4 === 0 || !findings.about || (live && link.state?.run !== findings.about.name)) {
           const about = await get("run", { run }, patience());
           if (!current()) return;
           const counting = chosen ?? about.countings.at(-1) ?? null;

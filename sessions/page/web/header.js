@@ -38,7 +38,7 @@ on("state", ({ values, questions }) => {
   const trips = Object.entries(values["safety.trips"]);
   $("#trips").hidden = !trips.length;
   show($("#trips"), trips, () => [
-    el("span", trips.map(([name, cause]) => `${capital(name)}: ${cause}. `), "Nothing that it holds can start."),
+    el("span", trips.map(([name, cause]) => `${capital(name)}: ${cause}. `), "Reset to go on."),
     button("Reset", () => order("safety.reset"), ".acts"),
   ]);
   show($("#questions"), questions, () => questions.map(question));

@@ -32,6 +32,7 @@ export function inspect(landing) {
   if (landing && !findings.live && findings.facts.recorded) player.seek(landing.frame + SETTLED);
   update();
   if (landing) bringIntoView(landing.x, landing.y);
+  $("#inspector").scrollIntoView({ block: "nearest" });
   listeners.forEach((listener) => listener());
 }
 

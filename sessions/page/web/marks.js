@@ -11,7 +11,7 @@ import { onMove, view } from "./viewport.js";
 
 // The image is grey in either theme.
 const COLOURS = { confirmed: "#4dffb0", provisional: "#ffd23f", withdrawn: "#ff6b81", left: "#7cc0ff" };
-const FRESH_MS = 4000, FRESH_FRAMES = 250, FEW = 60, MOST = 5000;
+const FRESH_MS = 4000, FRESH_FRAMES = 250, FEW = 30, MOST = 5000;
 const hidden = new Set();
 let drawn = [];
 
