@@ -23,3 +23,8 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.slots)
+
+    def only(self, indices: Sequence[int]) -> "Batch":
+        """Some of its frames, where they lie."""
+        slots, infos = self.slots, self.infos
+        return Batch(self.memory, [slots[i] for i in indices], [infos[i] for i in indices])

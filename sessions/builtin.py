@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from ..control.feedback import Reactions
 from ..control.protocols import Conductor
+from ..control.recording import Recorder
 from ..control.safety.locks import Locks
 from ..control.scans.device import Scans
-from ..devices import Device
+from ..devices import Camera, Device
 from . import queue
 from .frames import Frames
 from .page import page_of
@@ -24,6 +25,11 @@ BUILT_IN: dict[str, Callable[["Session"], Device | None]] = {
     "partner": lambda s: s.serving and Partner(s),
     "locks": lambda s: Locks(s.rack),
     "scans": lambda s: Scans(s.rack),
+    "recorder": lambda s: (
+        Recorder(s.rack, s.rings, lambda: s.run)
+        if any(isinstance(device, Camera) for device in s.rack.devices.values())
+        else None
+    ),
     "reactions": lambda s: Reactions(s.rack, s.rings, lambda: s.run and s.run.path),
     "queue": lambda s: queue.Queue(s) if s.serving and s.serving.settings["protocols"] else None,
     "runs": lambda s: s.serving and queue.Runs(s.serving.data, s.serving.inside),

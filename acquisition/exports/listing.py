@@ -73,7 +73,7 @@ def listing_of(run: Run) -> Listing:
         PureWindowsPath(str(protocol_of(metadata).get("name", ""))).name,  # takes either slash
         landings if countings else None,
         measurements,
-        sum(counting.recorded for counting in countings),
+        sum(each.recorded for each in run.recordings),
     )
 
 
@@ -85,7 +85,7 @@ def event_counts(run: Run) -> dict[str, int]:
 def missing_frames(run: Run) -> str:
     """Says so if the run's files lack frames that it recorded, as after a partial copy."""
     (pages,) = Journal(run.path).rows("SELECT count(page) FROM frames")[0]
-    missing = pages - sum(counting.recorded for counting in run.countings)
+    missing = pages - sum(each.recorded for each in run.recordings)
     return f"The run's folder lacks {missing:,} of its {pages:,} recorded frames." * (missing > 0)
 
 

@@ -63,7 +63,7 @@ class Movie:
 
 def movies_of(run: Run, counting: int | None, progress: Progress | None) -> list[Movie]:
     alike = defaultdict[object, list[tuple[Counting, int]]](list)
-    recorded = {one: pages for one in run.countings if (pages := one.recorded)}
+    recorded = {one: pages for one in run.recordings if (pages := one.recorded)}
     for one, pages in recorded.items():
         if counting in (None, one.id):
             size = tuple(one.settings.get("pixel_size") or ())

@@ -16,7 +16,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..runs import Run
+from ..runs import Run, Tomogram, tomograms
 from ..runs.journal import Journal
 from .listing import protocol_of
 from .movies import Movie
@@ -67,6 +67,8 @@ def write(run: Run, movies: Sequence[Movie], path: Path) -> None:
             _field(log, "value", one.values, units=one.unit)
 
         plots = [_movie(entry, movie) for movie in movies]
+        for number, scan in enumerate(tomograms(run) if movies else (), 1):
+            _tomogram(file, f"tomogram_{number}", scan, dict(zip(movies, plots, strict=True)))
         plots += [_scan(entry, f"scan_{n}", scan) for n, scan in enumerate(run.scans, 1)]
         if plots:
             entry.attrs["default"] = _name(plots[0])
@@ -113,6 +115,42 @@ def _movie(entry: Any, movie: Movie) -> Any:
     for start, block in zip(itertools.count(0, movie.block), movie.blocks()):
         data[start : start + len(block)] = block
     return group
+
+
+def _tomogram(file: Any, name: str, scan: Tomogram, written: Mapping[Movie, Any]) -> None:
+    """An NXtomo entry. Its frames are a virtual data set, so that none is stored twice."""
+    parts = {2: scan.darks, 1: scan.flats, 0: scan.projections}  # by NXtomo's `image_key`
+    movie = next((m for m in written if scan.projections.id in m.log["counting"]), None)
+    if not movie:
+        return
+    log, stored = movie.log, written[movie]["data"]
+    rows = {key: np.flatnonzero(log["counting"] == one.id) for key, one in parts.items() if one}
+    rows[0] = rows[0][: len(scan.angles)]  # a run that is still being written has grown since
+    keys = np.concatenate([np.full(len(each), key, np.int32) for key, each in rows.items()])
+    layout = h5py.VirtualLayout((len(keys), *stored.shape[1:]), stored.dtype)
+    source, start = h5py.VirtualSource(".", stored.name, stored.shape), 0
+    for each in filter(len, rows.values()):
+        layout[start : start + len(each)] = source[each[0] : each[-1] + 1]
+        start += len(each)
+    angles = np.zeros(len(keys))
+    angles[keys == 0] = scan.angles[: len(rows[0])]
+
+    entry = _group(file, name, "NXentry")
+    _field(entry, "definition", "NXtomo")
+    _field(entry, "title", name, outcome=scan.projections.outcome)
+    detector = _group(_group(entry, "instrument", "NXinstrument"), "detector", "NXdetector")
+    sample, data = _group(entry, "sample", "NXsample"), _group(entry, "data", "NXdata")
+    _field(sample, "name", file["entry/title"].asstr()[()])
+    for axis, size in zip("xy", movie.pixel_size or (), strict=False):
+        _field(detector, f"{axis}_pixel_size", np.float64(size), units="um")
+    for field in (
+        detector.create_virtual_dataset("data", layout),
+        _field(detector, "image_key", keys),
+        _field(sample, "rotation_angle", angles, units="degree"),
+    ):
+        data[_name(field)], field.attrs["target"] = field, field.name
+    data.attrs.update(signal="data", axes=["rotation_angle", ".", "."], rotation_angle_indices=0)
+    entry.attrs["default"] = "data"
 
 
 def _scan(entry: Any, name: str, scan: Any) -> Any:

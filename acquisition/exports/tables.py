@@ -97,7 +97,7 @@ def description(run: Run) -> str:
     """All about the run that is no table, as JSON."""
     countings = [
         {"id": one.id, "camera": one.camera, "shape": one.shape, "settings": one.settings}
-        for one in run.countings
+        for one in run.recordings
     ]
     summary = run.summary
     totals = {name: getattr(summary, name) for name in ("rate", "rate_error", "rate_unit")}

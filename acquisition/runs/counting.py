@@ -1,4 +1,4 @@
-"""One stretch of counting, read back."""
+"""One stretch of counting or of plain recording, read back."""
 
 import json
 import math
@@ -22,11 +22,15 @@ _ROWS_AT_ONCE = 4096
 
 
 class Counting:
-    """A stretch of counting: how it was set, what it found, and its frames."""
+    """A stretch of counting: how it was set, what it found, and its frames.
+
+    One that has a `label` is a plain recording, which found nothing.
+    """
 
     def __init__(self, journal: Journal, row: tuple[int, str, str, int, int, str, int]) -> None:
         self.id, self.camera, settings, rows, columns, dtype, pages_per_file = row
         self.settings: dict[str, Any] = json.loads(settings)
+        self.label: str | None = self.settings.get("label")
         self.shape = (rows, columns)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         if self.dtype.kind not in "uif" or min(rows, columns, pages_per_file) < 1:
@@ -69,13 +73,43 @@ class Counting:
         return min(journalled or 0, self.stack.whole_pages())
 
     @property
+    def outcome(self) -> str:
+        """One of "completed", "unfinished" and, for a plain recording, "interrupted"."""
+        ended = self._one(
+            "json_extract(data, '$.outcome') FROM events "
+            "WHERE kind = 'recording' AND json_extract(data, '$.recording') = ?"
+        )
+        return ended or ("completed" if self._finished else "unfinished")
+
+    def positions(self, parameter: str) -> NDArray[Any]:
+        """Each recorded frame's `number` and `time`, and a parameter's `value` for it, or NaN."""
+        if parameter not in (known := self.settings.get("positions", {})):
+            names = ", ".join(known) or "none"
+            raise StrettoError(f"{self} has no positions of {parameter!r}. It has: {names}.")
+        values: dict[int, float] = {}
+        for (text,) in self._journal.rows(
+            "SELECT data FROM events "
+            "WHERE kind = 'positions' AND json_extract(data, '$.recording') = ?",
+            self.id,
+        ):
+            data = json.loads(text)
+            values.update(zip(data["frames"], data["values"][parameter], strict=True))
+        table: Any = self._journal.table(
+            "number:i8 time:f8 value:f8",
+            "(SELECT *, NULL AS value FROM frames) WHERE counting = ? AND page < ? ORDER BY number",
+            *(self.id, self.recorded),
+        )
+        table["value"] = [values.get(number, math.nan) for number in table["number"].tolist()]
+        return table
+
+    @property
     def notes(self) -> list[str]:
         """Why a new analysis may differ from the live one."""
         absent = self._one(
             "count(*) FROM frames WHERE counting = ? AND analysed AND ifnull(page >= ?, 1)",
             self.recorded,
         )
-        notes = [] if self._finished else ["counting had not finished"]
+        notes = ["counting had not finished"] * (self.outcome == "unfinished")
         if absent:
             notes.append(f"the recording lacks {absent:,} of the frames that were counted live")
         return notes

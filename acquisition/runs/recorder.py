@@ -118,14 +118,7 @@ class CountingWriter:
                     self._store(writer, lease)
             writer.close()
         except OSError as error:
-            self._report(
-                f"Recording to {self._stack.path(writer.pages).parent} stopped after "
-                f"{writer.pages:,} frames: {error.strerror or error}."
-            )
-            with contextlib.suppress(OSError):
-                writer.close()
-            with contextlib.suppress(OSError):
-                self._stack.trim()
+            self._report(writer.give_up(error))
             self._count_lost(reader, lease)
         finally:
             self._journal.put(self._gaps("recorder", reader.close()))

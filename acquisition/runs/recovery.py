@@ -56,7 +56,7 @@ def finish(run: Run) -> None:
     """Writes the CSVs and the picture of a run that has concluded. It can be done twice."""
     write_tables(run)
     try:
-        for counting in run.countings:
+        for counting in run.recordings:
             counting.stack.sync()
     except OSError as error:
         raise StrettoError(f"The frames of {run.path} may not be on the disk: {error}.") from None
@@ -66,7 +66,7 @@ def finish(run: Run) -> None:
 
 def mend(run: Run) -> None:
     """Clears up what a writer that died may have left half done. The caller holds the claim."""
-    for counting in run.countings:
+    for counting in run.recordings:
         counting.stack.trim()
     for draft in run.path.glob(".*.part"):
         draft.unlink()

@@ -12,7 +12,7 @@ class Replay:
     """One counting, with all that the run knew of its frames. `choice` is its id."""
 
     def __init__(self, path: Path, choice: str | None) -> None:
-        recorded = {str(c.id): c for c in open_run(path).countings if c.recorded}
+        recorded = {str(c.id): c for c in open_run(path).recordings if c.recorded}
         if not recorded:
             raise StrettoError(f"The run {path} has no recorded frames to play.")
         if choice is None and len(recorded) == 1:

@@ -71,6 +71,11 @@ class Run:
 
     @property
     def countings(self) -> list[Counting]:
+        return [each for each in self.recordings if each.label is None]
+
+    @property
+    def recordings(self) -> list[Counting]:
+        """The countings, and the plain recordings, which have a `label`."""
         rows = self._journal.rows("SELECT * FROM countings ORDER BY id")
         return [Counting(self._journal, row) for row in rows]
 
@@ -184,7 +189,7 @@ class Run:
     @property
     def frames(self) -> Frames:
         """The recorded frames: one for each row of `frame_log` that says `recorded`."""
-        return Frames([(counting.stack, counting.recorded) for counting in self.countings])
+        return Frames([(counting.stack, counting.recorded) for counting in self.recordings])
 
     def evidence(self, landing: int, counting: int | None = None) -> Evidence:
         """The patch and trace of the landing with this id."""
@@ -212,7 +217,7 @@ class Run:
             confirmed=sum(count for state, _, count in states if state == "confirmed"),
             withdrawn={reason: count for state, reason, count in states if state == "withdrawn"},
             lost=self._lost(),
-            recorded=sum(counting.recorded for counting in countings),
+            recorded=sum(each.recorded for each in self.recordings),
             outcome=self.outcome,
             measurements=self.measurements,
             problems=[text for (text,) in rows("SELECT text FROM problems ORDER BY rowid")],

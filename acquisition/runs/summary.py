@@ -77,8 +77,10 @@ class Summary(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         lines = [("Outcome", self.outcome)] if self.outcome else []
-        if self.frames or self.lost or self.recorded or not self.outcome:
+        if self.frames or not self.outcome:
             lines += self.counted()
+        elif self.lost or self.recorded:
+            lines += [line for line in self.counted() if line[0].startswith(("Lost", "Recorded"))]
         lines += [("Measured" * (n == 0), str(one)) for n, one in enumerate(self.measurements)]
         lines += [("Problem", problem) for problem in self.problems]
         return "\n".join(f"{label:<13}{text}" for label, text in lines)

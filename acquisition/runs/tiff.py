@@ -4,6 +4,7 @@ So a page is found by arithmetic, and many are written in one call, straight fro
 are linked to the file's chain of pages only once they are whole, so the file is valid at all times.
 """
 
+import contextlib
 import errno
 import math
 import os
@@ -163,6 +164,17 @@ class StackWriter:
         self._file.seek(stack.link_to(first))
         self._file.write(_LINK.pack(stack.start(first)))
         self.pages += len(frames)
+
+    def give_up(self, error: OSError) -> str:
+        """Leaves the stack whole, as far as the disk allows, and says what happened."""
+        with contextlib.suppress(OSError):
+            self.close()
+        with contextlib.suppress(OSError):
+            self._stack.trim()
+        return (
+            f"Recording to {self._stack.path(self.pages).parent} stopped after "
+            f"{self.pages:,} frames: {error.strerror or error}."
+        )
 
     def close(self) -> None:
         if self._file:

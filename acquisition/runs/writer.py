@@ -22,6 +22,7 @@ from .journal import (
 )
 from .opening import make, reopen, timestamp
 from .recorder import CountingWriter
+from .recording import RecordingWriter
 from .recovery import conclude, finish, write_tables
 from .run import Run
 from .spans import Span
@@ -103,20 +104,30 @@ class RunWriter:
     ) -> CountingWriter:
         """Starts a stretch of counting, with a reader for the detector and one for the recorder."""
         with self._lock:
-            if self._closing.is_set():
-                raise StrettoError(
-                    f"The run {self.path} is closed, so nothing more can be counted."
-                )
-            stacks = (Stack(self.path, id, ring.shape, ring.dtype) for id in self._counting_ids)
-            # A crash may have left the frames of a counting that never reached the journal.
-            stack = next(stack for stack in stacks if not stack.path(0).exists())
+            stack = self._new_stack(ring)
             counting = CountingWriter(
                 self._journal, stack, ring, record, self._report, self._news.set
             )
-            row = (stack.counting, camera, to_json(settings), *ring.shape, ring.dtype.name)
-            self._journal.put(("INSERT INTO countings VALUES {}", [(*row, stack.pages_per_file)]))
+            self._list(stack, camera, settings)
             self._countings.append(counting)
             return counting
+
+    def recording(self, ring: Ring, settings: object, camera: str) -> RecordingWriter:
+        """Starts a plain recording of such frames. Its settings must hold a `label`."""
+        with self._lock:
+            self._list(stack := self._new_stack(ring), camera, settings)
+            return RecordingWriter(self._journal, stack, self._report)
+
+    def _new_stack(self, ring: Ring) -> Stack:
+        if self._closing.is_set():
+            raise StrettoError(f"The run {self.path} is closed, so nothing more can be counted.")
+        stacks = (Stack(self.path, id, ring.shape, ring.dtype) for id in self._counting_ids)
+        # A crash may have left the frames of a counting that never reached the journal.
+        return next(stack for stack in stacks if not stack.path(0).exists())
+
+    def _list(self, stack: Stack, camera: str, settings: object) -> None:
+        row = (stack.counting, camera, to_json(settings), *stack.shape, stack.dtype.name)
+        self._journal.put(("INSERT INTO countings VALUES {}", [(*row, stack.pages_per_file)]))
 
     def close(
         self,

@@ -2,5 +2,6 @@
 
 from .analysis import Analysis
 from .counter import Counter
+from .tomography import Tomograph
 
-__all__ = ["Analysis", "Counter"]
+__all__ = ["Analysis", "Counter", "Tomograph"]

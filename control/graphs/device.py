@@ -20,7 +20,7 @@ from ...devices import (
     magnitude,
     stream,
 )
-from ..feedback import frame_period, frame_timeout
+from ..feedback import frame_period
 from ..polling import next_look
 from .feeder import Feeder, Results
 from .freshness import Outlook
@@ -89,7 +89,7 @@ class LiveGraph(Device):
         """All readings of one frame that is exposed from now on."""
         if self._ring:
             await self._prepare()
-            result = await self._feeder.fresh(self._outlook(), self._camera.trigger)
+            result = await self._feeder.fresh(Outlook.of(self._camera), self._camera.trigger)
         else:
             await trio.sleep(4 * frame_period(self._camera))
             result = dict.fromkeys(self._findings, math.nan)
@@ -112,7 +112,7 @@ class LiveGraph(Device):
     async def outlook(self) -> Outlook:
         """Starts the camera, and says how to tell the frames that it exposes from now on."""
         await self._start_camera()
-        return self._outlook()
+        return Outlook.of(self._camera)
 
     @command(passive=True, quiet=True, needs="watch")
     async def ring(self) -> str:
@@ -143,17 +143,6 @@ class LiveGraph(Device):
     async def _start_camera(self) -> None:
         if self._camera.state.value != "acquiring":
             await self._camera.start()
-
-    def _outlook(self) -> Outlook:
-        camera = self._camera
-        settings = [p for p in camera.parameters().values() if isinstance(p, Setting)]
-        return Outlook(
-            camera.name,
-            self.events.now() if hasattr(camera, "exposure") else None,
-            max((setting.revision for setting in settings), default=0),
-            camera.triggered_by == "software",
-            frame_timeout(camera),
-        )
 
     async def _set(self, name: str, value: float) -> None:
         self._feeder.set(**{name: value})

@@ -155,10 +155,9 @@ class Feeder:
             self._progress.unpark_all()
 
     async def _feed(self, running: "RunningGraph", batch: Batch) -> None:
-        listeners, slots, infos = self._listeners.copy(), batch.slots, batch.infos
+        listeners, infos = self._listeners.copy(), batch.infos
         if chosen := sorted({index for each in listeners for index in each.choose(infos)}):
-            batch = Batch(batch.memory, [slots[i] for i in chosen], [infos[i] for i in chosen])
-            results = await trio.to_thread.run_sync(running.feed, batch)
+            results = await trio.to_thread.run_sync(running.feed, batch.only(chosen))
             for listener in listeners:
                 listener.hear(results)
         self._latest = infos[-1].number

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from ...devices import FrameInfo
+from ...devices import Camera, FrameInfo, Setting
+from ..feedback import frame_timeout
 from ..feedback.disturbances import MARGIN
 
 LATENCY = 0.25
@@ -21,6 +22,18 @@ class Outlook(msgspec.Struct, frozen=True):
     """The camera waits for `trigger`."""
     patience: float
     """Seconds of silence after which frames have stopped."""
+
+    @classmethod
+    def of(cls, camera: Camera) -> "Outlook":
+        """As of now."""
+        settings = [p for p in camera.parameters().values() if isinstance(p, Setting)]
+        return cls(
+            camera.name,
+            camera.events.now() if hasattr(camera, "exposure") else None,
+            max((setting.revision for setting in settings), default=0),
+            camera.triggered_by == "software",
+            frame_timeout(camera),
+        )
 
 
 class Freshness:

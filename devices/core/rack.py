@@ -1,5 +1,6 @@
 """The devices of one rig: connected together, watched, and made safe in order."""
 
+from collections import ChainMap
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from itertools import groupby
@@ -67,7 +68,7 @@ class Rack:
             device.name, device.gate, device.events = name, self.gate, self.events
             _adopt_parameters(device)
         for device in devices.values():
-            device.link({**self.devices, **devices})
+            device.link(ChainMap(dict(devices), self.devices))  # which also shows later ones
 
     async def connect(
         self, device: Device, seconds: float = CONNECT_TIMEOUT, *, run: bool = True

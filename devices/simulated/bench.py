@@ -10,13 +10,33 @@ from ..core.errors import LimitError, StrettoError
 from ..core.parameters import Setting
 from ..core.units import magnitude
 from .artefacts import Artefacts, Upset
-from .model import Fault, Model
+from .model import Fault, Model, View
 
 
-class SimulatedBench(Device):
-    """A gold film under a flow cell. The rig's simulated devices all attach to it."""
+class Bench(Device):
+    """A physical model, to which the rig's simulated devices all attach."""
 
     family = "bench"
+    model: Model
+
+    @command()
+    async def drop_frames(self, count: int) -> None:
+        """Makes the camera lose its next frames."""
+        if type(count) is not int or count < 1:
+            raise LimitError(f"{count!r} is not a number of frames")
+        for view in self.model.views:
+            view.losses.append(count)
+
+    @command()
+    async def inject(self, device: str, fault: Fault) -> None:
+        """From now on, a device "fails" or "hangs" in all it does, until its fault is "none"."""
+        _check(device, tuple(self.model.faults))
+        _check(fault, get_args(Fault))
+        self.model.faults[device] = fault
+
+
+class SimulatedBench(Bench):
+    """A gold film under a flow cell. The rig's simulated devices all attach to it."""
 
     def __init__(
         self,
@@ -45,27 +65,15 @@ class SimulatedBench(Device):
         self._begin(kind)
 
     @command()
-    async def drop_frames(self, count: int) -> None:
-        """Makes the camera lose its next frames."""
-        if type(count) is not int or count < 1:
-            raise LimitError(f"{count!r} is not a number of frames")
-        for view in self.model.views:
-            view.losses.append(count)
-
-    @command()
-    async def inject(self, device: str, fault: Fault) -> None:
-        """From now on, a device "fails" or "hangs" in all it does, until its fault is "none"."""
-        _check(device, tuple(self.model.faults))
-        _check(fault, get_args(Fault))
-        self.model.faults[device] = fault
-
-    @command()
     async def truth(self) -> list[dict[str, Any]]:
         """Returns what has really landed in front of the first camera."""
-        return [p._asdict() for view in self.model.views[:1] for p in view.landed.copy()]
+        return [p._asdict() for view in self._views()[:1] for p in view.landed.copy()]
+
+    def _views(self) -> list[View]:
+        return [view for view in self.model.views if isinstance(view, View)]
 
     def _begin(self, kind: Upset) -> None:
-        for view in self.model.views:
+        for view in self._views():
             view.upsets.append(kind)
 
     async def _fill(self, concentration: float) -> None:
@@ -79,7 +87,7 @@ class Attached(Device):
     model: Model
 
     def link(self, devices: Mapping[str, Device]) -> None:
-        benches = [d for d in devices.values() if isinstance(d, SimulatedBench)]
+        benches = [d for d in devices.values() if isinstance(d, Bench)]
         if len(benches) > 1:
             names = " and ".join(bench.name for bench in benches)
             raise StrettoError(f"A rig can have one simulated bench, but has {names}.")

@@ -12,7 +12,6 @@ from ..core.frames import FrameInfo, Slots
 from ..core.parameters import Setting
 from ..families.camera import Camera
 from .bench import Attached
-from .model import View
 from .sensor import FULL_SCALE
 
 Side = Annotated[int, msgspec.Meta(ge=16, le=8192)]
@@ -53,7 +52,7 @@ class SimulatedCamera(Attached, Camera):
         self._number = 0
 
     async def connect(self) -> None:
-        self._view = View(self.model, self.shape)
+        self._view = self.model.view(self.shape, self.pixel_size or (1, 1))
         self.model.views.append(self._view)
 
     async def _set_exposure(self, milliseconds: float) -> int:

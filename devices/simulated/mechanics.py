@@ -1,5 +1,6 @@
 """The simulated stage, shutter and valve."""
 
+import math
 from collections.abc import Mapping
 
 import trio
@@ -15,14 +16,21 @@ from .bench import Attached
 from .optics import Axis, Travel
 from .tubing import SAMPLE
 
-_AXES = {"focus": ("um", 1000.0, 500.0), "angle": ("deg", 10.0, 10.0)}
-"""The unit, the travel to either side of home, and the speed at first."""
+_AXES = {
+    "focus": ("um", 1000.0, 500.0, math.inf),
+    "angle": ("deg", 10.0, 10.0, math.inf),
+    "rotation": ("deg", 720.0, 1440.0, 20_000.0),
+    "roll": ("deg", 10.0, 20.0, math.inf),
+    "pitch": ("deg", 10.0, 20.0, math.inf),
+    "lateral": ("um", 5000.0, 10_000.0, math.inf),
+}
+"""The unit, the travel to either side of home, the speed at first, and the acceleration."""
 TURNING = 0.1
 """Seconds that the valve takes."""
 
 
 class SimulatedStage(Attached, Stage):
-    """Moves the focus, or the angle of incidence. It starts at home, in mid-travel."""
+    """Moves the focus, an angle, or a beamline's sample. It starts at home, in mid-travel."""
 
     def __init__(
         self,
@@ -30,16 +38,25 @@ class SimulatedStage(Attached, Stage):
         homed: bool = True,
         play: str | None = None,
         backlash: str | None = None,
+        acceleration: str | None = None,
     ) -> None:
-        unit, reach, speed = _AXES[moves]
+        unit, reach, speed, gain = _AXES[moves]
+        if acceleration and (gain := magnitude(acceleration, f"{unit}/s^2")) <= 0:
+            raise LimitError(f"an acceleration of {acceleration!r} is not above 0")
         Stage.__init__(self, unit, backlash)
         self.position.limits = -reach, reach
         self.speed = Setting(
             write=self._set_speed, unit=f"{unit}/s", value=speed, limits=(speed / 1e4, speed * 10)
         )
         self._axis: Axis = moves
-        self._travel = Travel(0, 0, 0, speed, _size("play", play or f"0 {unit}", unit), 0)
+        self._travel = Travel(0, 0, 0, speed, _size("play", play or f"0 {unit}", unit), 0, gain)
         self._referenced, self._homing = homed, False
+
+    def link(self, devices: Mapping[str, Device]) -> None:
+        super().link(devices)
+        if self._axis not in self.model.axes:
+            axes = ", ".join(map(repr, self.model.axes))
+            raise StrettoError(f"{self.name} moves {self._axis!r}, but this bench has {axes}.")
 
     async def _set_speed(self, speed: float) -> None:
         await self.model.answer(self.name)

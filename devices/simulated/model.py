@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import trio
@@ -59,8 +59,21 @@ class Lag:
         self._since, self._start, self._target = time, self.at(time), target
 
 
+class Sight(Protocol):
+    """What one camera sees. Only the camera's thread calls its methods."""
+
+    losses: deque[int]
+    """Lengths of runs of frames that the camera is to lose."""
+
+    def skip_to(self, time: float) -> None: ...
+
+    def expose(self, out: NDArray[Any], frame: int, start: float, end: float) -> None: ...
+
+
 class Model:
     """What the simulated devices of one rig share."""
+
+    axes: ClassVar[tuple[Axis, ...]] = "focus", "angle"
 
     def __init__(self, look: Artefacts, concentration: float, seed: int | None) -> None:
         self.look, self.seed = look, seed
@@ -72,11 +85,14 @@ class Model:
         self.focus, self.resonance = 0.0, optics.FLANK
         """Where the stages find the sharpest image, in µm, and the darkest, in degrees."""
         self.travels: dict[tuple[Axis, str], Travel] = {}
-        self.views: list[View] = []
+        self.views: list[Sight] = []
         self.faults: dict[str, Fault] = {}
         self._shutters: dict[str, bool] = {}
         self._powers: dict[str, float] = {}
         self._flows: dict[str, float] = {}
+
+    def view(self, shape: Shape, pixel: tuple[float, float]) -> Sight:
+        return View(self, shape)
 
     def shine(self, time: float, laser: str, milliwatts: float) -> None:
         self._powers[laser] = milliwatts
@@ -114,14 +130,13 @@ class Model:
 
 
 class View:
-    """The film as one camera sees it. Only the camera's thread calls its methods."""
+    """The film as one camera sees it."""
 
     def __init__(self, model: Model, shape: Shape) -> None:
         self.landed: list[Particle] = []
         self.upsets: deque[Upset] = deque()
         """What is to begin with the next frame."""
         self.losses: deque[int] = deque()
-        """Lengths of runs of frames that the camera is to lose."""
         self._model = model
         self._scene = Scene(shape, model.look, model.seed)
         self._chance = np.random.default_rng(model.seed)

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-Axis = Literal["focus", "angle"]
+Axis = Literal["focus", "angle", "rotation", "roll", "pitch", "lateral"]
 
 DEPTH = 4.0
 """Micrometres of defocus that blur the image by one pixel, as a Gaussian's sigma."""
@@ -16,7 +16,7 @@ FLANK = 1.0
 
 
 class Travel(NamedTuple):
-    """A stage's latest move, at a steady speed. Its carriage trails a falling motor by `play`."""
+    """A stage's latest move. Its carriage trails a falling motor by `play`."""
 
     since: float
     start: float
@@ -24,17 +24,30 @@ class Travel(NamedTuple):
     speed: float
     play: float
     carriage_at_start: float
+    acceleration: float = math.inf
 
     def motor(self, time: float) -> float:
-        way, gone = self.end - self.start, self.speed * max(time - self.since, 0)
-        return self.end if gone >= abs(way) else self.start + math.copysign(gone, way)
+        way, spent = abs(self.end - self.start), max(time - self.since, 0)
+        if not way:
+            return self.end
+        top = min(self.speed, math.sqrt(way * self.acceleration))
+        ramp = top / self.acceleration
+        if (left := way / top + ramp - spent) <= 0:
+            return self.end
+        gone = top * (spent - ramp / 2)
+        if spent < ramp:
+            gone = top * spent**2 / (2 * ramp)
+        elif left < ramp:
+            gone = way - top * left**2 / (2 * ramp)
+        return self.start + math.copysign(gone, self.end - self.start)
 
     def carriage(self, time: float) -> float:
         motor = self.motor(time)
         return min(max(self.carriage_at_start, motor), motor + self.play)
 
     def on_to(self, time: float, end: float, speed: float) -> "Travel":
-        return Travel(time, self.motor(time), end, speed, self.play, self.carriage(time))
+        start, carriage = self.motor(time), self.carriage(time)
+        return Travel(time, start, end, speed, self.play, carriage, self.acceleration)
 
 
 def brightness(below: float) -> float:

@@ -65,6 +65,7 @@ def reconstruct_scan(
     angles: str | None,
     flats: Path | None,
     darks: Path | None,
+    number: int | None,
     device: str | None,
     cluster: str | None,
 ) -> None:
@@ -72,7 +73,7 @@ def reconstruct_scan(
         raise StrettoError(f"--out must name a .tif file, not {out}.")
     refuse_existing(out)
     with (
-        open_projections(path, angles=angles, flats=flats, darks=darks) as scan,
+        open_projections(path, angles=angles, flats=flats, darks=darks, number=number) as scan,
         workers(cluster, device) as crew,
         drafting(out) as draft,
         tempfile.TemporaryFile(dir=draft.parent) as scratch,

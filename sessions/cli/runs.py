@@ -77,7 +77,8 @@ def print_run(path: Path | None, as_json: bool) -> None:
         f"{one.id}: {one.camera}, {one.shape[1]}×{one.shape[0]} {one.dtype}"
         + (", pixels of {:g}×{:g} µm".format(*s) if (s := one.settings.get("pixel_size")) else "")
         + f", {one.recorded:,} frames recorded"
-        for one in run.countings
+        + f" as {one.label}" * bool(one.label)
+        for one in run.recordings
     ]
     _print(
         Run=[str(run.path)],
@@ -92,7 +93,7 @@ def print_run(path: Path | None, as_json: bool) -> None:
         say(line)
     _print(
         Problem=[missing_frames(run)],
-        Countings=countings,
+        **{"Countings" if run.countings else "Recordings": countings},
         Journal=[", ".join(f"{name}: {count:,}" for name, count in held.items() if count)],
     )
 

@@ -26,7 +26,7 @@ from ...devices import (
     quantity,
     stream,
 )
-from ...devices.simulated import SimulatedBench
+from ...devices.simulated import Bench
 from ..rig_file import RigFile
 from ..spelling import suggest
 from .controls import TwinCounter, TwinExposure
@@ -45,7 +45,7 @@ class TwinRig(RigFile):
 
     def instrument(self, name: str, driver: type[Device]) -> Device:
         original = super().instrument(name, driver)
-        if isinstance(original, SimulatedBench):  # which is no more than a model
+        if isinstance(original, Bench):  # which is no more than a model
             return original
         base = next(twin for family, twin in FAMILIES.items() if isinstance(original, family))
         members = {

@@ -23,7 +23,9 @@ Open = Callable[[str], Movie]
 """Opens a data set by its path in the file."""
 
 
-def read_container(path: Path, dataset: Open, *, angles: bool) -> Projections | None:
+def read_container(
+    path: Path, dataset: Open, number: int | None, *, angles: bool
+) -> Projections | None:
     """None where the file has neither layout. Without `angles`, the file's are not looked at."""
     with h5py.File(path) as file:
         if "exchange/data" in file:
@@ -32,9 +34,14 @@ def read_container(path: Path, dataset: Open, *, angles: bool) -> Projections | 
         file.visit_links(links.append)
         keys = [link for link in links if link.endswith("/detector/image_key")]
         keys = keys or [link for link in links if link.endswith("/image_key")]
-        if len(keys) > 1:
-            raise Refusal(f"holds several scans: {', '.join(keys)}. Copy one to a file of its own.")
-        return _nxtomo(file, keys[0].rpartition("/")[0], dataset, angles) if keys else None
+        keys.sort(key=lambda link: (len(link), link))  # so that 10 follows 9
+        if len(keys) > 1 and number is None:
+            raise Refusal(f"holds several scans: {', '.join(keys)}. Choose with --scan, from 1.")
+        if not keys:
+            return None
+        if number is not None and not 1 <= number <= len(keys):
+            raise Refusal(f"has no scan {number}, only 1 to {len(keys)}.")
+        return _nxtomo(file, keys[(number or 1) - 1].rpartition("/")[0], dataset, angles)
 
 
 def _data_exchange(file: Any, dataset: Open, angles: bool) -> Projections:

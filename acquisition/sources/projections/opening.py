@@ -4,19 +4,29 @@ import contextlib
 from collections.abc import Generator
 from pathlib import Path
 
+from ...runs import is_run
 from ..faults import Refusal, reading
 from ..movie import Movie
 from ..opening import open_movie
 from .angles import from_option
 from .folders import read_folder
+from .runs import read_run
 from .scan import Projections, Series
 
 
 @contextlib.contextmanager
 def open_projections(
-    path: Path, *, angles: str | None = None, flats: Path | None = None, darks: Path | None = None
+    path: Path,
+    *,
+    angles: str | None = None,
+    flats: Path | None = None,
+    darks: Path | None = None,
+    number: int | None = None,
 ) -> Generator[Projections]:
-    """Data Exchange, NXtomo, a folder, or any movie. The keywords replace what the scan states."""
+    """Data Exchange, NXtomo, a run, a folder, or any movie.
+
+    `number` chooses among several scans. The other keywords replace what the scan states.
+    """
     notes: list[str] = []
     with contextlib.ExitStack() as opened:
 
@@ -29,13 +39,18 @@ def open_projections(
 
         with reading(path):
             scan = None
-            if path.is_dir():
+            if is_run(path):
+                scan = read_run(path, number)
+            elif path.is_dir():
                 scan = read_folder(path, keep, angles=not angles)
             elif path.is_file() and _is_hdf5(path):
                 from .containers import read_container
 
                 scan = read_container(
-                    path, lambda name: keep(open_movie(path, dataset=name)), angles=not angles
+                    path,
+                    lambda name: keep(open_movie(path, dataset=name)),
+                    number,
+                    angles=not angles,
                 )
             scan = scan or Projections(whole(path))
             scan.flats = [whole(flats)] if flats else scan.flats

@@ -27,8 +27,7 @@ class Series(NamedTuple):
         wanted = set(self.numbers)
         for batch in self.frames.batches():
             if places := [n for n, info in enumerate(batch.infos) if info.number in wanted]:
-                slots, infos = [batch.slots[n] for n in places], [batch.infos[n] for n in places]
-                yield Batch(batch.memory, slots, infos)
+                yield batch.only(places)
 
 
 @dataclass

@@ -14,6 +14,7 @@ def reconstruct(
     /,
     *,
     out: Path,
+    scan: int | None = None,
     rows: Range = None,
     centre: Annotated[float | None, Parameter(alias="--center")] = None,
     angles: Range = None,
@@ -41,6 +42,8 @@ def reconstruct(
         A Data Exchange or NXtomo file, a folder of images, a stack, or a run's folder.
     out
         A new .tif, which gets one float32 page a slice.
+    scan
+        Which of several scans, from 1. Of a run's, by default the last that is whole.
     rows
         The detector's rows to make slices of, such as 100:110. By default, all.
     centre
@@ -84,4 +87,4 @@ def reconstruct(
     options = {key: value for key, value in chosen.items() if value is not None}
     options |= {"nonnegative": True} if nonnegative else {}
     request = Request(rows, centre, values, pixel_size, rings, outliers, phase, tilt, options)
-    reconstruct_scan(input, out, request, angles, flats, darks, device, cluster)
+    reconstruct_scan(input, out, request, angles, flats, darks, scan, device, cluster)

@@ -1,0 +1,130 @@
+"""The two ways to take a scan's projections: in steps, and while the stage turns."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import trio
+
+from ....acquisition import Batch
+from ....devices import FrameInfo, Quantity, Setting, StateError, StrettoError, ungrouped
+from ...recording import Look, Recording, Track
+from ...scans.stashed import stashing
+from .slicer import Slicer
+from .station import Station
+
+_FIRST_PASS = 24
+_DOUBT = 0.25
+"""Degrees of doubt in an angle that are borne, where that is more than half a step."""
+
+
+def passes(count: int) -> Iterator[range]:
+    """All the indices below `count`, so that each pass falls midway between those before."""
+    stride = 1 << max(int(math.log2(count / _FIRST_PASS)), 0)
+    yield range(0, count, stride)
+    while stride > 1:
+        yield range(stride // 2, count, stride)
+        stride //= 2
+
+
+class Turn:
+    """`count` projections over `span` degrees from where the stage stands, without the end."""
+
+    recording: Recording
+
+    def __init__(self, station: Station, count: int, span: float) -> None:
+        self._station, self._position = station, station.rotation.position
+        self._degree = station.units("rotation", 1, "deg")
+        self.count, self._start = count, self._position.value
+        self._step = span * self._degree / count
+        self.slicer: Slicer | None = None
+        self.complete = trio.Event()
+        """All projections have come, though the stage may still be braking."""
+        self.last = FrameInfo(0)
+        self.change = math.nan
+        self._reached = -math.inf  # in steps
+        self._check(self._position, self._start + count * self._step, f"turn by {span:g}°")
+
+    def speed(self) -> Setting:
+        """The stage's setting, once a continuous scan is known to be possible."""
+        rotation, eye = self._station.rotation, self._station.eye
+        if not isinstance(speed := getattr(rotation, "speed", None), Setting):
+            raise StateError(f"{rotation.name} has no speed to set; use `step_scan`")
+        if eye.camera.triggered_by == "software" or not eye.period:
+            raise StateError(f"{eye.camera.name} has no steady frame rate; use `step_scan`")
+        self._check(speed, abs(self._step) / eye.period, "keep pace with the frame rate")
+        return speed
+
+    async def in_steps(self, until: float | None) -> None:
+        """With `until`, ends after the first pass that changes the slice by less than that."""
+        for indices in [range(self.count)] if until is None else passes(self.count):
+            before = self.recording.frames
+            for index in indices:
+                await self._station.move("rotation", self._start + index * self._step)
+                batch = await self._station.frames(1)
+                await self._keep(batch, [await self._position.sample()])
+            if until is not None and before and self.slicer:
+                self.change = await self.slicer.change_since(before)
+                if self.change < until:
+                    break
+        self.complete.set()
+
+    async def continuously(self) -> None:
+        speed, station = self.speed(), self._station
+        async with stashing([speed]) as stashed:
+            await speed.set(Quantity(abs(self._step) / station.eye.period, speed.unit or ""))
+            if station.eye.blind:
+                await station.move("rotation", self._start + self.count * self._step)
+                self.recording.frames = self.count
+            else:
+                await station.undisturbed(self._sweep)
+            await stashed.restore()
+
+    async def _sweep(self) -> None:
+        """After a pause, it goes on from its last projection."""
+        station, track = self._station, Track(self._position)
+        if self._reached >= self.count - 1:
+            return self.complete.set()
+        if self.recording.frames:
+            await station.move("rotation", self._start + self._reached * self._step)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                await nursery.start(track.follow)
+                async with station.eye.looking() as look:
+                    await self._sift(look, track)  # the first is taken at rest
+                    end = self._start + self.count * self._step
+                    nursery.start_soon(partial(station.move, "rotation", end))
+                    while self._reached < self.count - 1:
+                        await self._sift(look, track)
+                    self.complete.set()
+                nursery.cancel_scope.cancel()
+
+    async def _sift(self, look: Look, track: Track) -> None:
+        """Keeps the frames that lie at least half a step on, so none while the stage gets going."""
+        batch, chosen = await look.take(), list[int]()
+        places, reached = await track.places(batch.infos), self._reached
+        for index, place in enumerate(places):
+            steps = (place.value - self._start) / self._step
+            if steps >= reached + 0.5 and reached < self.count - 1:
+                if place.doubt > max(abs(self._step) / 2, _DOUBT * self._degree):
+                    self.recording.lost += 1
+                else:
+                    chosen.append(index)
+                    reached = steps
+        self._reached = reached
+        await self._keep(batch.only(chosen), [places[n].value for n in chosen], look)
+
+    async def _keep(self, batch: Batch, values: Sequence[float], look: Look | None = None) -> None:
+        if self.slicer and values:
+            self.slicer.add(batch, [value / self._degree for value in values])
+            self.last = batch.infos[-1]
+        name = f"{self._station.rotation.name}.position"
+        await self.recording.keep(batch, {name: list(values)}, look.gaps if look else ())
+
+    @staticmethod
+    def _check(setting: Setting, value: float, aim: str) -> None:
+        try:
+            setting.check(Quantity(round(value, 9), setting.unit or ""))
+        except StrettoError as error:
+            error.args = (f"{setting.device.name} cannot {aim}: {error}",)
+            raise
