@@ -3,8 +3,8 @@
     python benchmarks/frames.py [--peer PYTHON_WITH_PYRO5] [--seconds 1] [--rounds 3]
 
 Every source has a frame ready whenever one is wanted, and every receiver reads a pixel of each.
-Stretto's camera copies each frame into the ring, as a driver does; the others send theirs as it
-lies. The contenders take turns, and each figure is the best of its rounds.
+For the ring, the camera copies each frame in, as a driver does. Over the network every contender
+sends frames from where they lie. They take turns, and each figure is the best of its rounds.
 """
 
 import argparse
@@ -36,11 +36,12 @@ class Ready(Camera):
         seen = np.memmap("seen", "i8", "r+").view(np.ndarray)
         seen[0] = self._number
         while not stop.is_set():
-            if self._number - seen[0] >= self._ahead:
-                stop.wait(0.002)
-                continue
+            for _ in range(100):  # not for ever, as the last frames may have become a gap
+                if self._number - seen[0] < self._ahead or stop.wait(0.002):
+                    break
             slot, pixels = slots.lend()
-            pixels[...] = frame
+            if seen[1]:
+                pixels[...] = frame
             slots.publish(slot, FrameInfo(self._number))
             self._number += 1
 """
@@ -127,13 +128,13 @@ def pyro(shape, seconds, python):
 
 @contextlib.contextmanager
 def serving(folder, shape, *options):
-    ahead = 4 if shape[0] > 1000 else 32
+    ahead = 4 if shape[0] > 1000 else 16
     (folder / "ready.py").write_text(CAMERA)
-    (folder / "seen").write_bytes(bytes(8))
+    (folder / "seen").write_bytes(bytes(16))
     rig = f'[camera]\ndriver = "ready:Ready"\nshape = {list(shape)}\nahead = {ahead}\n'
     (folder / "rig.toml").write_text(rig)
     command = [Path(sys.executable).with_name("stretto"), "serve", "--rig", "rig.toml", "--port", 0]
-    with child(*command, *options, cwd=folder) as out:
+    with child(*command, *options, cwd=folder, stderr=subprocess.DEVNULL) as out:
         yield next(found[1] for line in out if (found := re.search(r"Serving at (\S+)\.", line)))
 
 
@@ -145,11 +146,13 @@ def stretto(address, folder, seconds, shared):
         seen = np.memmap(folder / "seen", "i8", "r+").view(np.ndarray)
         async with connect(address) as rig, rig.frames.follow(shared=shared) as frames:
             assert frames.shared == shared
+            seen[1] = shared
             await rig.camera.start()
             began = first = None
+            lap = 130 if frames.shape[0] > 1000 else 600  # the first one maps the ring's pages
             async for pixels, info, _ in frames:
                 seen[0], _ = info.number + 1, pixels[-1, -1]
-                if frames.delivered == (130 if shared else 8):  # a ring's first lap maps its pages
+                if frames.delivered == (lap if shared else 8):
                     began, first = time.perf_counter(), frames.delivered
                 elif began and (took := time.perf_counter() - began) > seconds:
                     return (frames.delivered - first) / took
@@ -163,6 +166,7 @@ def compare(shape, seconds, rounds, peer):
         os.environ["XDG_CONFIG_HOME"] = str(one / "config")
         secure = stack.enter_context(serving(one, shape))
         clear = stack.enter_context(serving(two, shape, "--clear-frames"))
+        stretto(clear, two, 0, True)
         contenders = {
             "Stretto, ring": lambda: stretto(secure, one, seconds, True),
             "Stretto, CURVE": lambda: stretto(secure, one, seconds, False),

@@ -60,7 +60,7 @@ class Reader:
 
     @property
     def waiting(self) -> int:
-        """How many frames `take(1)` can give without asking the ring."""
+        """How many frames `take` can give without asking the ring."""
         return len(self._slots)
 
     def take(self, limit: int | None = None, timeout: float | None = None) -> Lease | None:

@@ -2,7 +2,6 @@
 
 import math
 import time
-import weakref
 from bisect import insort
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
@@ -18,6 +17,7 @@ from ...acquisition.ring import Gap, attach
 from ...devices import FrameInfo, LinkError, StateError, StrettoError, ungrouped
 from .parcels import Frame, Offer, unpack
 from .shrinking import Region, shrink, shrunk_shape
+from .views import Views
 
 _GLANCE = 0.05
 """Seconds that a thread waits at a time, and so how late a cancellation may be."""
@@ -94,25 +94,19 @@ class _Shared(FrameStream):
         super().__init__(shrunk_shape(offer.shape, region, binning), offer.dtype)
         self.reader = attach(offer.ring, "a client", latest=latest, quota=offer.quota)
         self._region, self._binning = region, binning
-        self._views = weakref.WeakSet[Any]()
+        self._views = Views()
 
     def _fetch(self, timeout: float) -> None:
-        share = max(self.reader.quota // 2, 2)
-        if lease := self.reader.take(1, timeout):
-            with lease:
-                self._miss(lease.gaps)
-                pixels = shrink(view := lease[0], self._region, self._binning)
-                # Or a user who collects frames in a list would fill the quota, and get no more.
-                if len(self._views) >= share and self._binning == 1:
-                    pixels = pixels.copy()
-                self._views.add(view.base)
-                self._ready.append((pixels, lease.infos[0]))
+        frames, gaps = self._views.take(self.reader, timeout)
+        if frames:
+            self._miss(gaps)
+            self._ready += ((shrink(f.pixels, self._region, self._binning), f.info) for f in frames)
         elif self.reader.finished:
             self._miss(self.reader.close())
             self._ended = True
 
     async def _await_more(self) -> None:
-        if self.reader.waiting and self._binning == 1:
+        if self.reader.waiting > self.reader.quota // 8 and self._binning == 1:
             return self._fetch(0)
         await super()._await_more()
 
@@ -187,7 +181,8 @@ async def follow(
     asked = getattr(camera, "name", camera), latest, region, binning, compress
     for near in (True, False) if shared else (False,):
         async with offers(*asked, near) as items:
-            offer: Offer = await anext(news := aiter(items))
+            news: AsyncIterator[Any] = aiter(items)
+            offer: Offer = await anext(news)
             if not offer.ring:
                 with closing(_Sent(offer, latest, compress)) as sent:
                     await sent.greet()

@@ -1,7 +1,7 @@
 """Frames as clients get them, and as they travel: several to a parcel."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -72,14 +72,14 @@ def _compress(pixels: NDArray[Any]) -> Any:
 
     # Each pixel's first byte, then each one's second: noise is mostly in the low ones.
     planes = np.ascontiguousarray(pixels).view(np.uint8).reshape(-1, pixels.itemsize).T
-    return zstd_encode(np.ascontiguousarray(planes), level=1)
+    return zstd_encode(cast(bytes, np.ascontiguousarray(planes)), level=1)
 
 
 def _expand(part: Any, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
     from imagecodecs import zstd_decode
 
     pixels = np.empty(shape, dtype)
-    planes = np.frombuffer(zstd_decode(memoryview(part), out=pixels.nbytes), np.uint8)
+    planes = np.frombuffer(zstd_decode(bytes(part), out=pixels.nbytes), np.uint8)
     interleaved = pixels.view(np.uint8).reshape(-1, dtype.itemsize)
     for byte, plane in enumerate(planes.reshape(dtype.itemsize, -1)):
         interleaved[:, byte] = plane

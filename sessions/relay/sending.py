@@ -1,6 +1,6 @@
 """Takes a camera's frames from its ring once, and sends them to any number of clients.
 
-Clients get copies, so all of them together hold a few slots for a moment, however slow they are.
+However many and slow they are, they share one small quota, and cannot fill it.
 """
 
 import threading
@@ -15,6 +15,7 @@ from ...acquisition.ring import Gap, Reader, Ring, add_gap
 from .parcels import Frame, pack
 from .port import Guest, Port
 from .shrinking import Region, shrink
+from .views import Views
 
 BACKLOG_BYTES = 64 << 20
 """Of frames that may wait for one client, but at least four and at most 4,096 of them."""
@@ -64,6 +65,7 @@ class Sender:
     def close(self) -> None:
         with self._change:
             self._closed = True
+            self._frames.clear()
             self._change.notify()
 
     def _miss(self, frame: Frame, cause: str) -> None:
@@ -94,6 +96,7 @@ class Sender:
             while not (self._port.send(self.guest, parcel) or self._closed):
                 with self._change:
                     self._change.wait(0.1)
+            del frames, small, parcel
 
 
 class Fan:
@@ -103,12 +106,13 @@ class Fan:
         self._ring = ring
         self._senders: list[Sender] = []
         self._reader: Reader | None = None
+        self._views = Views()  # it outlasts a reader, as the views may
 
     def add(self, sender: Sender) -> None:
         if not self._reader:
-            quota = min(max(self._ring.slots // 32, 2), self._ring.unclaimed) or 1
+            quota = min(max(self._ring.slots // 16, 2), self._ring.unclaimed) or 1
             self._reader, self._senders = self._ring.reader("network", quota=quota), []
-            arguments = self._reader, self._senders
+            arguments = self._reader, self._views, self._senders
             threading.Thread(target=_spread, args=arguments, name="fan", daemon=True).start()
         self._senders.append(sender)
 
@@ -126,16 +130,12 @@ class Fan:
             self._reader = None
 
 
-def _spread(reader: Reader, senders: list[Sender]) -> None:
-    while lease := reader.take(max(reader.quota // 2, 1)):
-        present = senders.copy()
-        with lease:
-            frames = [
-                Frame(lease.memory[slot].copy(), info)
-                for slot, info in zip(lease.slots, lease.infos, strict=True)
-            ]
-        for sender in present:
-            sender.offer(frames, lease.gaps, False)
+def _spread(reader: Reader, views: Views, senders: list[Sender]) -> None:
+    while not reader.finished:
+        frames, gaps = views.take(reader, None)
+        for sender in senders.copy():
+            sender.offer(frames, gaps, False)
+        del frames  # or their slots would be held until the next ones come
     gaps = reader.close()
     for sender in senders.copy():
         sender.offer([], gaps, True)

@@ -37,6 +37,7 @@ class ServedCamera(Served, Camera):
         self._offset = 0.0
         self._latest, self._time = -1, -math.inf
         self._flowing = False
+        self._bounds: dict[str, tuple[float, float]] = {}
 
     async def connect(self) -> None:
         await super().connect()
@@ -65,6 +66,12 @@ class ServedCamera(Served, Camera):
             nursery.start_soon(self._keep_time)
             await super().run()
 
+    async def act(self, call: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = await super().act(call, *args, **kwargs)
+        if getattr(call, "verb", "") == "set":  # one setting moves the limits of others
+            self._learn_limits(await self._rig.partner.facts(self._there))
+        return result
+
     def _at_work(self) -> bool:
         return False  # its frames tell of a lost link
 
@@ -75,12 +82,15 @@ class ServedCamera(Served, Camera):
     def _learn(self, facts: dict[str, Any]) -> None:
         vars(self).update({name: facts[name] for name in CAMERA_FACTS})
         self.pixel_size = self.pixel_size and (self.pixel_size[0], self.pixel_size[1])
+        self._learn_limits(facts)
+        for name in facts["limits"]:
+            getattr(self, name).value = facts["values"][name]
+
+    def _learn_limits(self, facts: dict[str, Any]) -> None:
         for name, (low, high) in facts["limits"].items():
             setting = getattr(self, name)
-            narrowed = vars(setting).setdefault("served", setting.limits) != setting.limits
-            if not narrowed:  # by this rig's file
-                setting.served = setting.limits = low, high
-            setting.value = facts["values"][name]
+            if self._bounds.get(name, setting.limits) == setting.limits:  # or the rig file set them
+                self._bounds[name] = setting.limits = low, high
 
     async def _trigger(self) -> int:
         number = await self.act(self._far.trigger)

@@ -107,7 +107,8 @@ class Served(Device):
                 own[key] = _forwarded(key, member, facts["rules"][key])
         if self.family == "device" and not facts["safe"]:
             own["make_safe"] = Device.make_safe
-        self.__class__ = type(type(self).__name__, (type(self),), own)  # commands belong to a class
+        kind: Any = type(type(self).__name__, (type(self),), own)  # commands belong to a class
+        self.__class__ = kind
         self._adopt(facts["values"]["state"])
 
     async def run(self) -> None:
@@ -191,10 +192,8 @@ class Served(Device):
             receipt = await self.act(far.set, value if unit is None else Quantity(value, unit))
             return receipt if unit is None else receipt.revision
 
-        # A camera's limits move with its other settings, so those are left to the server.
-        limits = (-math.inf, math.inf) if self.family == "camera" else member.limits
         setting = (_Choice if unit is None else Setting)(read, write, unit=unit or "", value=value)
-        setting.unit, setting.limits = unit, limits or setting.limits
+        setting.unit, setting.limits = unit, member.limits or setting.limits
         setting.at_rest, setting.rules = self._facts["at_rest"][name], Rules(timeout=math.inf)
         return setting
 

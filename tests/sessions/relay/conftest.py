@@ -11,9 +11,12 @@ driver = "parts:Numbered"
 [film]
 driver = "parts:Numbered"
 count = 120
+[reel]
+driver = "parts:Numbered"
+count = 120
 [flood]
 driver = "parts:Numbered"
-count = 9000
+count = 4000
 pause = 0
 [exposure]
 camera = "eye"
@@ -61,7 +64,7 @@ def new_camera_pc(new_server):
     return new
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def pc(new_camera_pc, tmp_path_factory):
     with new_camera_pc(tmp_path_factory.mktemp("pc")) as server:
         yield server

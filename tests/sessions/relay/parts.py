@@ -16,6 +16,7 @@ from stretto.processing import (
     temporal_mean,
 )
 
+HEAT = Path("heater.on")
 SHAPE = 96, 128
 NOISE = np.random.default_rng(1).integers(0, 4000, SHAPE, np.uint16)
 
@@ -53,7 +54,7 @@ class Heater(Device):
 
     @command(undo="cool")
     async def heat(self, label="hot"):
-        Path("heater.on").touch()
+        HEAT.touch()  # noqa: ASYNC240
         return label
 
     @command(stops=True)
@@ -61,7 +62,7 @@ class Heater(Device):
         await self.make_safe()
 
     async def make_safe(self):
-        Path("heater.on").unlink(missing_ok=True)
+        HEAT.unlink(missing_ok=True)  # noqa: ASYNC240
 
 
 @numpy_stage(shape=SHAPE)

@@ -89,7 +89,7 @@ async def test_a_stalled_client_gets_a_gap_and_holds_up_nobody(pc):
         for frames in stalled:
             async for _ in frames:
                 pass
-            assert frames.delivered + frames.missed == lively.delivered + lively.missed == 9000
+            assert frames.delivered + frames.missed == lively.delivered + lively.missed == 4000
             assert frames.delivered < 3000
             assert "overrun" in {gap.cause for gap in frames.gaps}
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from stretto.acquisition.runs import open_run
 from stretto.devices import StrettoError
 from stretto.processing import Graph, frames, gaussian, mean, numpy_stage
-from stretto.sessions import offload
+from stretto.sessions import offload, open_rig
 from stretto.sessions.relay.offloading import Cost, choose_cut, recipes
 from stretto.sessions.relay.offloading.cuts import halves
 
@@ -80,3 +81,17 @@ def test_work_falls_back_on_a_cut_link_and_returns(network, new_camera_pc, tmp_p
             print(file=client.stdin, flush=True)
         errors = client.communicate()[1]
         assert (errors, client.returncode) == ("", 0), errors
+
+
+async def test_a_rig_file_offloads_a_graph(pc, parts, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", pc.env["XDG_CONFIG_HOME"])
+    monkeypatch.setenv("WEAKNESS", "0.01")
+    tables = (
+        f'[eye]\ndriver = "parts:Numbered"\n[g]\ngraph = "parts:graph"\nserver = "{pc.address}"'
+    )
+    (tmp_path / "rig.toml").write_text(tables)
+    async with open_rig(tmp_path / "rig.toml", out=tmp_path / "run") as rig:
+        await rig.g.gain.set(0)
+        assert await rig.g.late.get() == 0
+        assert await rig.g.early.get() >= parts.NOISE.mean()
+    assert "runs" in next(iter(open_run(tmp_path / "run").events_of("warning"))).data["message"]

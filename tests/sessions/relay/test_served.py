@@ -81,11 +81,11 @@ async def test_two_computers_make_one_rig(pc, tmp_path):
 
 
 async def test_a_served_film_arrives_whole(pc, parts, tmp_path):
-    async with open_rig(rig_file(tmp_path, pc, film="remote-camera"), out=tmp_path / "run") as rig:
+    async with open_rig(rig_file(tmp_path, pc, reel="remote-camera"), out=tmp_path / "run") as rig:
         async with rig.frames.follow() as frames:
-            await rig.film.start()
+            await rig.reel.start()
             got = [frame async for frame in frames]
-        assert await rig.film.state.get() == "finished"
+        assert await rig.reel.state.get() == "finished"
     assert [frame.info.number for frame in got] == [n for n in range(120) if n % 50 != 25]
     assert all(np.array_equal(frame.pixels, parts.picture(frame.info.number)) for frame in got)
 

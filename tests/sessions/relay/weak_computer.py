@@ -47,17 +47,19 @@ for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_allclose(ours[name], theirs[name], 1e-5, err_msg=str(ours.info))
 
 
+tables = {"lamp": "remote-laser", "camera": "remote-camera"}
+text = (f'[{n}]\ndriver = "{d}"\nserver = "{address}"\n' for n, d in tables.items())
+Path("near.toml").write_text("".join(text))
+
+
 async def lose_a_laser():
-    tables = {"lamp": "remote-laser", "camera": "remote-camera"}
-    text = (f'[{n}]\ndriver = "{d}"\nserver = "{address}"\n' for n, d in tables.items())
-    Path("near.toml").write_text("".join(text))
     async with open_rig("near.toml", out="near") as rig:
         await rig.lamp.on()
         async with rig.frames.follow() as frames:
             await rig.camera.start()
             pixels, info, _ = await anext(frames)
         assert np.array_equal(pixels, parts.picture(info.number))
-        input("cut\n")
+        await trio.to_thread.run_sync(input, "cut\n")
         await trio.sleep_forever()
 
 
