@@ -67,7 +67,7 @@ def develop(shot: Shot, wish: Wish) -> Picture:
         "binning": binning,
         "limits": (low, high),
         "span": span,
-        "histogram": np.histogram(sample, BINS, span)[0].tolist(),
+        "histogram": np.histogram(sample.clip(*span), BINS, span)[0].tolist(),
     }
     codecs: Any = imagecodecs
     if grey.size <= _LOSSLESS:
@@ -78,15 +78,17 @@ def develop(shot: Shot, wish: Wish) -> Picture:
 
 def _limits(ordered: NDArray[np.float64], change: bool) -> tuple[float, float, tuple[float, float]]:
     """Black, white, and the histogram's range."""
-    least, low, lower, upper, high, most = (
-        float(ordered[round(share * (len(ordered) - 1))])
-        for share in (0, 0.002, 0.16, 0.84, 0.998, 1)
+    low, lower, upper, high = (
+        float(ordered[round(share * (len(ordered) - 1))]) for share in (0.002, 0.16, 0.84, 0.998)
     )
     if change:  # noise stays a quiet grey, however few landings there are
         reach = 7 * (upper - lower) / 2 or 1
         return -reach, reach, (-_round_up(2 * reach), _round_up(2 * reach))
-    span = -_round_up(-least) if least < 0 else 0, _round_up(most) if most > 0 else 1
-    return (low, high, span) if high > low else (*span, span)
+    if high <= low:  # such as a mask with a few pixels set
+        low, high = min(0, float(ordered[0])), float(ordered[-1])
+        high = high if high > low else low + max(1, abs(low))
+    step = _round_up(high - low) / 2
+    return low, high, ((low // step - 1) * step, (high // step + 2) * step)
 
 
 def _round_up(value: float) -> float:

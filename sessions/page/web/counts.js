@@ -46,7 +46,7 @@ onFindings(({ facts, confirmed, intervals, live }) => {
   if (live && timed() && facts.tally.spoiled_by && since != null)
     spoiled.push([since - origin, end - origin, facts.tally.spoiled_by]);
   write($("#spoiled-key"), spoiled.length ? "spoiled" : "");
-  drawCount(facts?.frames ? [[...xs, Math.max(xs.at(-1), xs[0] + length)], [...ys, confirmed.length]] : [[], []]);
+  drawCount(facts?.frames && facts.tally.frames ? [[...xs, Math.max(xs.at(-1), xs[0] + length)], [...ys, confirmed.length]] : [[], []]);
   if (binned !== confirmed) drawContrasts(histogram((binned = confirmed).map(({ contrast }) => 100 * contrast)));
 });
 

@@ -26,7 +26,7 @@ function draw() {
   const valid = seconds == null ? number(tally?.valid_frames) : seconds < 100 ? `${seconds.toFixed(1)} s` : duration(seconds);
   const share = tally?.frames ? `${Math.round((100 * tally.valid_frames) / tally.frames)} % of the frames` : "";
   show($("#figures"), [
-    ["Landings", number(tally?.confirmed), tally && `confirmed; ${number(withdrawn)} withdrawn`],
+    ["Landings", ...(tally?.valid_frames ? [number(tally.confirmed), `confirmed; ${number(withdrawn)} withdrawn`] : ["–", tally && "no frame was valid"])],
     ["Rate", rate ?? "–", per],
     [tally && seconds == null ? "Valid frames" : "Valid time", valid, share],
     validity(findings),

@@ -11,7 +11,7 @@ import { onMove, setShape, view, wanted } from "./viewport.js";
 
 const image = $("#image"), screen = image.getContext("bitmaprenderer", { alpha: false });
 const NAMES = { raw: "Raw", ratio: "Ratio" };
-let picture = null, dirty = true, arrivals = [], problem = "", era = 0;
+let picture = null, dirty = true, arrivals = [], problem = "", era = 0, preferred;
 
 /** What is looked at. `frame` is that of the picture in view; `made` that it is a device's own. */
 export const viewer = { camera: null, view: null, frame: null, made: false, open: false };
@@ -117,7 +117,13 @@ function offer() {
   };
   const { views: outputs = [], made = [] } = (live && cameras[viewer.camera]) || {};
   const views = ["raw", "ratio", ...outputs, ...made];
-  if (!views.includes(viewer.view)) viewer.view = made[0] ?? "ratio";
+  const usual = made[0] ?? (findings.facts?.problem ? "raw" : "ratio");
+  const fitting = views.includes(preferred) ? preferred : usual;
+  if (viewer.view !== fitting) {
+    viewer.view = fitting;
+    setLevels();
+    forget();
+  }
   viewer.made = made.includes(viewer.view);
   show($("#views"), [views, viewer.view], () => views.map((name) =>
     Object.assign(button(NAMES[name] ?? name, () => choose(name)), { ariaPressed: name === viewer.view })));
@@ -126,9 +132,7 @@ function offer() {
 }
 
 function choose(name) {
-  viewer.view = name;
-  setLevels();
-  forget();
+  preferred = name;
   offer();
 }
 

@@ -90,4 +90,5 @@ stage.addEventListener("wheel", (event) => {
 $("#zoom-in").onclick = () => zoomBy(2);
 $("#zoom-out").onclick = () => zoomBy(0.5);
 $("#zoom-fit").onclick = () => zoomBy(1 / zoom);
+$("#large").onclick = ({ target }) => (target.ariaPressed = target.ariaPressed !== "true");
 new ResizeObserver(settle).observe(stage);
