@@ -123,12 +123,12 @@ def crowd():
             watchers.stdout.readline()
         times = trio.run(command_in_a_crowd, address, lambda: watchers.send_signal(signal.SIGUSR1))
     summary = open_run(next(Path("crowd").iterdir())).summary
-    median, p99 = (1e3 * statistics.quantiles(times, n=100)[n] for n in (49, 98))
+    median, p99 = (
+        1e3 * statistics.quantiles(times, n=100, method="inclusive")[n] for n in (49, 98)
+    )
     print(f"With {WATCHERS} watchers, one stalled: {len(times)} commands, ", end="")
     print(f"median {median:.2f} ms, p99 {p99:.2f} ms, worst {1e3 * max(times):.2f} ms")
-    print(
-        f"Of {summary.frames} frames, {summary.recorded} were recorded. Lost: {summary.lost or 0}"
-    )
+    print(f"{summary.frames} frames, {summary.recorded} recorded. Lost: {summary.lost or 0}")
 
 
 if __name__ == "__main__":

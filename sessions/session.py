@@ -79,7 +79,7 @@ class Session:
         """Runs the job in the block, in a first run. No folder is made until the rig is usable."""
         job, self._file, self._guardian = self.job, file, guardian
         ending: Ending | None = None
-        choose, out = (out, None) if callable(out) else (lambda: out, out)
+        choose, out = (out, None) if callable(out) else (None, out)
         events = await _continuing(out) if resume else None
         if out and not resume:
             refuse_existing(out)
@@ -102,7 +102,8 @@ class Session:
                         if isinstance(camera, Camera):
                             ring = Ring(camera.shape, camera.dtype, loans=camera.loans)
                             camera.slots = self.rings[camera] = stack.enter_context(ring)
-                    await self._record(await self._new_run(choose(), protocol, resume))
+                    out = choose() if choose else out
+                    await self._record(await self._new_run(out, protocol, resume))
                     self.rack.gate.sync, self.rack.gate.ask = self._sync, ask
                     for control, camera in file.controls.values():
                         if not isinstance(control, Counter):

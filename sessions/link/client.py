@@ -1,13 +1,11 @@
 """The user's end: sends calls to the rig's process and hands back what it answers."""
 
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import asynccontextmanager
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import trio
 from msgspec.structs import asdict
@@ -25,7 +23,9 @@ from ...devices import (
 )
 from . import messages as m
 from .channel import Carrier
-from .wire import decode_for_client, encode, from_error, from_value, to_error, to_value
+from .place import Place
+from .replies import GONE, Items, Replies
+from .wire import decode_for_client, encode, from_error, from_value, to_error
 
 PATIENCE = 15.0
 """Seconds for the rig to confirm that a call is cancelled or a stream closed."""
@@ -33,86 +33,7 @@ _LINGER = 400e-6
 """Seconds to wait for an answer before other tasks get a turn."""
 _TURN = 2e-3
 """Seconds after which they get one even if every answer is quick."""
-_GONE = "The rig's process has ended."
 _EVENTS = ("journal", "follow")
-
-
-class Place:
-    """The job that a task works in. Clients that are given the same Place share their jobs."""
-
-    def __init__(self) -> None:
-        self._inner = ContextVar[list[Any] | None]("job", default=None)
-
-    def number(self) -> int | None:
-        cell = self._inner.get()
-        while cell and cell[0] is None:  # a task has outlived the block, which ended well
-            cell = cell[1]
-        return cell[0] if cell else None
-
-    @contextmanager
-    def within(self, number: int, detached: bool) -> Generator[None]:
-        token = self._inner.set(cell := [number, None if detached else self._inner.get()])
-        try:
-            yield
-            cell[0] = None
-        finally:
-            self._inner.reset(token)
-
-
-class _Replies:
-    """The answers to one request, in order."""
-
-    def __init__(self, request: int) -> None:
-        self.request = request
-        self.over = False
-        """The rig has sent its last answer."""
-        self.queue: deque[m.Reply] = deque()
-        self.arrival = trio.lowlevel.ParkingLot()
-        self.block: trio.CancelScope | None = None
-        """The block of an open stream or job, which its failure cancels."""
-        self.opening: m.OpenStream | None = None
-        """That of a subscription to events, which is opened again after a loss of the link."""
-
-    async def take(self) -> Any:
-        while not self.queue:
-            await self.arrival.park()
-        reply = self.queue.popleft()
-        if isinstance(reply, m.Item):
-            return to_value(reply.record, reply.value)
-        if isinstance(reply, m.Raise):
-            if reply.message == _GONE:
-                await trio.lowlevel.checkpoint()  # whoever was told of that may cancel
-            raise to_error(reply.classes, reply.message)
-        if isinstance(reply, m.Exhausted):
-            raise StopAsyncIteration
-        return reply.job if isinstance(reply, m.Opened) else None
-
-    def failure(self) -> StrettoError | None:
-        if self.queue and isinstance(last := self.queue[-1], m.Failure):
-            return to_error(last.classes, last.message)
-
-
-class _Items:
-    """What a protocol iterates. An item that misses a cancelled wait is kept for the next."""
-
-    def __init__(self, send: Callable[[m.ToRig], None], replies: _Replies) -> None:
-        self._send, self._replies = send, replies
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Any:
-        await trio.lowlevel.checkpoint()
-        replies = self._replies
-        if replies.block is None:
-            raise StateError("this stream is closed; loop over it inside its `async with` block")
-        if not replies.queue:
-            self._send(m.Steer(replies.request, "next"))
-        try:
-            return await replies.take()
-        except trio.Cancelled:
-            self._send(m.Steer(replies.request, "pause"))
-            raise
 
 
 class Client:
@@ -132,11 +53,11 @@ class Client:
         self._on_warning = on_warning
         self._halted = False
         self._numbers = count(1)
-        self._open: dict[int, _Replies] = {}
+        self._open: dict[int, Replies] = {}
         self._place = place or Place()
         self._patience = PATIENCE
         self._cut: m.Cut | None = None
-        self._suspended: list[_Replies] = []
+        self._suspended: list[Replies] = []
         self._next_turn = 0.0
 
     @trio.lowlevel.enable_ki_protection
@@ -199,10 +120,10 @@ class Client:
     @asynccontextmanager
     async def stream(
         self, device: str, member: str, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> AsyncGenerator[_Items]:
+    ) -> AsyncGenerator[Items]:
         opening = m.OpenStream(*self._heading(), device, member, tuple(args), kwargs)
         async with self._block(opening) as (replies, _):
-            yield _Items(self._send, replies)
+            yield Items(self._send, replies)
 
     @asynccontextmanager
     async def job(
@@ -223,7 +144,7 @@ class Client:
     @trio.lowlevel.enable_ki_protection
     async def _block(
         self, opening: m.OpenStream | m.OpenJob
-    ) -> AsyncGenerator[tuple[_Replies, Any]]:
+    ) -> AsyncGenerator[tuple[Replies, Any]]:
         await trio.lowlevel.checkpoint_if_cancelled()
         replies = self._request(opening, opening.request)
         how, raised = "cancel", None
@@ -255,16 +176,16 @@ class Client:
     def _send(self, message: m.ToRig) -> None:
         self._channel.send(encode(message))
 
-    def _request(self, message: m.ToRig, request: int) -> _Replies:
+    def _request(self, message: m.ToRig, request: int) -> Replies:
         if self.lost:
-            raise DeviceError(_GONE)
+            raise DeviceError(GONE)
         if self._cut:
             raise to_error(self._cut.classes, self._cut.message)
         self._send(message)
-        replies = self._open[request] = _Replies(request)
+        replies = self._open[request] = Replies(request)
         return replies
 
-    async def _end(self, how: Literal["cancel", "close"], replies: _Replies) -> None:
+    async def _end(self, how: Literal["cancel", "close"], replies: Replies) -> None:
         if replies in self._suspended:
             return self._suspended.remove(replies)
         # Waiting means that the next call finds the device as this one left it.
@@ -311,11 +232,11 @@ class Client:
                 self._handle(decode_for_client(data))
         except EOFError:
             self.lost = True
-            self._handle(m.Halt(Ending("interrupted", _GONE)))
+            self._handle(m.Halt(Ending("interrupted", GONE)))
             self._open |= {replies.request: replies for replies in self._suspended}
             self._suspended.clear()
             for request in list(self._open):
-                self._handle(m.Failure(request, *from_error(DeviceError(_GONE))))
+                self._handle(m.Failure(request, *from_error(DeviceError(GONE))))
 
     def _handle(self, message: m.ToClient) -> None:
         if isinstance(message, m.Reply):

@@ -1,9 +1,8 @@
 """The rig's end: turns one client's messages into a job's calls."""
 
 import contextvars
-import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Coroutine
 from contextlib import suppress
 from itertools import count
 from time import monotonic
@@ -17,6 +16,7 @@ from .. import status
 from ..access import Access, Party
 from . import messages as m
 from .channel import Carrier
+from .pacing import Demand, waits
 from .wire import decode_for_rig, encode, from_error, from_value
 
 GRACE = 1.0
@@ -35,28 +35,6 @@ _MALFORMED = (ValueError, TypeError, RecursionError, StrettoError)
 _job_numbers = count()
 
 
-class _Demand:
-    """Whether the client waits for a stream's next item. A device is asked only while it does."""
-
-    def __init__(self) -> None:
-        self.scope = trio.CancelScope()
-        self._wish = "pause"
-        self._change = trio.lowlevel.ParkingLot()
-
-    def change(self, wish: str) -> None:
-        self._wish = wish
-        self._change.unpark_all()
-        if wish != "next":
-            self.scope.cancel()
-
-    async def wait(self) -> bool:
-        """True when an item is wanted, false when the stream is to be closed."""
-        while self._wish == "pause":
-            await self._change.park()
-        wish, self._wish = self._wish, "pause"
-        return wish == "next"
-
-
 class Server:
     """Serves one client. The client, or the end of its job, can cancel each of its requests."""
 
@@ -70,7 +48,7 @@ class Server:
         self._staying = trio.CancelScope()
         self._inbox: deque[bytes] = deque()
         self._scopes: dict[int, trio.CancelScope] = {}
-        self._demands: dict[int, _Demand] = {}
+        self._demands: dict[int, Demand] = {}
         self._jobs = jobs
         self._party: Party | None = None
         self._latest = 0
@@ -177,7 +155,7 @@ class Server:
                 return self.dismiss(f"{self._own.name} used a request's number again.")
             else:
                 self._latest = message.request
-                if await _waits(self._answer(message), self._relieve):
+                if await waits(self._answer(message), self._relieve):
                     return
 
     def _hear(self, message: m.Message) -> None:
@@ -264,7 +242,7 @@ class Server:
         if parent.name.count("/") >= _DEEPEST:
             raise LimitError(f"jobs can be nested {_DEEPEST} deep")
         request, number = opening.request, next(_job_numbers)
-        demand = self._demands[request] = _Demand()
+        demand = self._demands[request] = Demand()
         try:
             name = opening.name[:200]
             async with parent.job(name, opening.keep, False, opening.foreground) as job:
@@ -277,7 +255,7 @@ class Server:
 
     async def _stream(self, opening: m.OpenStream, job: Job) -> None:
         request = opening.request
-        demand = self._demands[request] = _Demand()
+        demand = self._demands[request] = Demand()
         try:
             async with job.stream(
                 opening.device, opening.member, opening.args, opening.kwargs
@@ -303,19 +281,3 @@ class Server:
 
     def _pass_on(self, event: Event) -> None:
         self._send(m.Warn(f"{event.source}: {event.data.get('message')}"))
-
-
-@types.coroutine
-def _waits(
-    work: Coroutine[Any, Any, None], on_wait: Callable[[], None]
-) -> Generator[Any, Any, bool]:
-    """Awaits `work`, calls `on_wait` when that first has to wait, and says whether it did."""
-    waited = False
-    try:
-        trap = work.send(None)
-        waited = True
-        on_wait()
-        while True:
-            trap = work.send((yield trap))  # trio resumes a task only by sending
-    except StopIteration:
-        return waited

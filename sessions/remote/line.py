@@ -126,7 +126,7 @@ class Line:
         return now + self._skew - _DRIFT * (now - self._skew_time)
 
     async def _hold(self) -> None:
-        with zmq.Context.instance().socket(zmq.DEALER) as socket:
+        with zmq.Context[Socket].instance().socket(zmq.DEALER) as socket:
             secure(socket, self._address, self._keyring)
             keep_alive(socket, remote.PING, remote.SILENCE + 1)  # the server gives up first
             socket.set(zmq.LINGER, 0)
@@ -192,7 +192,7 @@ class Line:
     def _take_news(self, news: remote.Beat | remote.Farewell) -> None:
         if isinstance(news, remote.Farewell):
             self.farewell = news
-            return self._end(LinkError(f"{self._address.place}: {news.message}"))
+            return self._end(self._dismissed(news.message))
         self._beat, now = news, self._heard
         if news.clock - now > self._skew - _DRIFT * (now - self._skew_time):
             self._skew, self._skew_time = news.clock - now, now
@@ -203,7 +203,7 @@ class Line:
             case m.Failure(_, classes, message):
                 self._end(to_error(classes, f"{self._address.place}: {message}"))
             case m.Halt(ending) if self._lasting:
-                self._report(LinkError(f"{self._address.place}: {ending.message}"))
+                self._report(self._dismissed(ending.message))
                 self._say(m.Leave())
             case message:
                 if isinstance(message, m.Welcome):
@@ -211,6 +211,9 @@ class Line:
                     self.farewell = self.error = None
                     self._keyring.remember(self._address)
                 self._inbox.append(data)
+
+    def _dismissed(self, why: str) -> LinkError:
+        return LinkError(f"the server at {self._address.place} has ended the connection. {why}")
 
     def _say(self, message: m.ToRig) -> None:
         if self._socket and self._welcomed:

@@ -132,7 +132,7 @@ class Reception:
         outcome, message = party.job.ending
         if report["outcome"]:
             outcome, message = report["outcome"], report["message"]
-        unsafe = str(UnsafeError.about(rack.not_undone | rack.unsafe))
+        unsafe = str(UnsafeError.about(rack.not_undone | rack.unsafe)) * party.relies
         farewell = remote.Farewell(outcome, message, unsafe, report["folder"], report["summary"])
         peer.send(encode(farewell))
 

@@ -68,6 +68,9 @@ class Switchboard:
                 channel.send(encode(message))
 
     def tell_all(self, message: m.ToClient) -> None:
+        refusal = not self._standing and isinstance(message, m.Failure | m.Halt)
+        if refusal and self.begin and self.begin.protocol:
+            return  # the protocol ends with its connection, and the command says why
         if isinstance(message, m.Cut):
             self._routes.clear()
             for numbers in self._channels.values():

@@ -191,6 +191,12 @@ def test_protocols_shells_and_scripts_attach(server, subtests):
         assert (run.outcome, run.metadata["protocol"]["source"]) == ("completed", ASSAY)
         assert server.still_on() == []
 
+    with subtests.test("a device that the server lacks is reported before anything starts"):
+        (server.folder / "other.py").write_text(ASSAY.replace('"valve" in rig', "True"))
+        _, err = server.command("run", "other.py", *attach, "--out", "none").communicate()
+        assert err.startswith("Error: ") and "no 'valve', so nothing was started" in err
+        assert not (server.folder / "runs/none").exists()
+
     with subtests.test("one that blocks has not vanished, and Ctrl-C still stops it"):
         run = server.command("run", "assay.py", *attach, "--out", "two", "--block")
         server.wait_for(lambda: server.still_on() == ["laser", "pump"] or run.poll() is not None)
