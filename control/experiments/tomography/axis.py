@@ -21,45 +21,65 @@ class AxisError(StrettoError):
     """The images do not show the axis."""
 
 
-def measure(views: NDArray[Any]) -> tuple[Alignment, float]:
-    """From line integrals at 0°, 90°, 180° and 270°. The second result is the pitch's error.
+def measure(views: NDArray[Any]) -> tuple[Alignment, Alignment]:
+    """The axis and its standard errors, from line integrals at 0°, 90°, 180° and 270°.
 
-    A row's centre of mass, over opposite views, lies on the axis. And its mass is the same at all
-    angles, unless the axis leans: then mass moves to the next rows in proportion to its distance
-    from the axis, of which the part along the beam is seen a quarter turn later.
+    About an upright axis, each row has the same mass at all angles, and over opposite views its
+    centre of mass lies on the axis. A lean moves mass to the next rows, in proportion to its
+    distance from the axis: across the beam for a roll, and along it for a pitch. That second
+    distance is seen a quarter turn later.
     """
-    _, height, width = views.shape
-    rim = max(width // 50, 2)
+    views, (_, height, width) = _without_air(views), views.shape
+    columns, rows = (np.arange(size) - (size - 1) / 2 for size in (width, height))
+    masses = views.sum(2, dtype=float)
+    columns -= (middle := float((views @ columns).sum() / masses.sum()))
+    moments, mass, spread = views @ columns, masses.mean(0), (views @ columns**2).mean(0)
+
+    def opposed(profiles: NDArray[Any]) -> list[NDArray[Any]]:
+        return [_smooth(profiles[n] - profiles[n + 2]) for n in (0, 1)]
+
+    # The last two causes are what the beam's flicker adds to all rows alike.
+    front, side = map(np.gradient, opposed(moments))
+    ones, zeros, turned = np.ones_like(front), np.zeros_like(front), np.gradient(spread)
+    causes = np.block([[front, side], [side, -front], [ones, zeros], [zeros, ones]])
+    (roll, pitch, *_), (roll_error, pitch_error, *_) = _fit(causes, np.concatenate(opposed(masses)))
+    # That needs details. A plain rod shows its roll by leaning, which a ball does not.
+    causes = np.stack([_smooth(mass), _smooth(mass * rows + turned)])
+    (shift, lean), (shift_error, lean_error) = _fit(causes, _smooth(moments.mean(0)))
+    weights = np.array([roll_error, lean_error]) ** -2
+    roll, roll_error = np.average([roll, lean], weights=weights), weights.sum() ** -0.5
+    return (
+        Alignment(math.degrees(roll), math.degrees(pitch), middle + shift),
+        Alignment(math.degrees(roll_error), math.degrees(pitch_error), shift_error),
+    )
+
+
+def _without_air(views: NDArray[Any]) -> NDArray[Any]:
+    rim = max(views.shape[2] // 50, 2)
     edges = np.stack([views[..., :rim].mean(2), views[..., -rim:].mean(2)])
-    views = views - np.median(edges, (0, 2))[:, None, None]
     noise, peak = 1.5 * np.median(abs(np.diff(edges))), np.percentile(views, 99.5)
+    air = np.median(edges, (0, 2))
+    if peak - air.min() < 10 * noise:
+        raise AxisError("no sample is in view")
     if edges.max() > 0.1 * peak + 6 * noise:
         raise AxisError("the sample reaches the image's side; move it in, or use a smaller one")
-    if peak < 10 * noise:
-        raise AxisError("no sample is in view")
-    columns, rows = (np.arange(size) - (size - 1) / 2 for size in (width, height))
-    masses, moments = views.sum(2, dtype=float), views @ columns
-    mass = masses.mean(0)
-    line = np.stack([mass, mass * rows], 1)
-    (offset, slope), _ = _fit(line, moments.mean(0))
+    return views - air[:, None, None]
 
-    def across(profiles: NDArray[Any]) -> list[NDArray[Any]]:
-        return [np.convolve(profiles[n] - profiles[n + 2], _SMOOTHING, "valid") for n in (0, 1)]
 
-    front, side = map(np.gradient, across(moments - masses * (offset + slope * rows)))
-    ones, zeros = np.ones_like(front), np.zeros_like(front)
-    causes = np.block([[-side, front], [front, side], [ones, zeros], [zeros, ones]]).T
-    (pitch, *_), errors = _fit(causes, np.concatenate(across(masses)))
-    found = Alignment(math.degrees(math.atan(slope)), math.degrees(math.atan(pitch)), offset)
-    return found, math.degrees(errors[0] / np.linalg.norm(_SMOOTHING))
+def _smooth(profile: NDArray[Any]) -> NDArray[Any]:
+    return np.convolve(profile, _SMOOTHING, "valid")
 
 
 def _fit(causes: NDArray[Any], effect: NDArray[Any]) -> tuple[list[float], list[float]]:
-    """Least squares, with standard errors."""
-    inverse = np.linalg.pinv(causes)
+    """Least squares with a row for each cause, and the standard errors of smoothed profiles."""
+    inverse = np.linalg.pinv(causes.T)
     found = inverse @ effect
-    spread = np.std(effect - causes @ found)
-    return found.tolist(), (spread * np.linalg.norm(inverse, axis=1)).tolist()
+    noise = np.std(effect - found @ causes) / np.linalg.norm(_SMOOTHING)
+    return found.tolist(), (noise * np.linalg.norm(inverse, axis=1) + 1e-12).tolist()
+
+
+def _by_stage(found: Alignment) -> dict[str, float]:
+    return {"lateral": found.offset_px, "roll": found.roll_deg, "pitch": found.pitch_deg}
 
 
 class Aligner:
@@ -93,6 +113,7 @@ class Aligner:
     async def _close_in(self, places: list[float], tolerance: float) -> Alignment:
         station, camera = self._station, self._station.eye.camera
         degrees = math.degrees(2 * tolerance / camera.shape[1])
+        bounds = {"lateral": tolerance, "roll": degrees, "pitch": degrees}
         tried: dict[str, float] = {}
         for round in range(ROUNDS):
             found, doubt = await self._look(places, backwards=bool(round % 2))
@@ -100,15 +121,15 @@ class Aligner:
                 if round == 4:  # as many as it usually takes
                     return found
                 continue
-            errors = {"lateral": found.offset_px, "roll": found.roll_deg, "pitch": found.pitch_deg}
-            bounds = {"lateral": tolerance, "roll": degrees, "pitch": max(degrees, 3 * doubt)}
+            errors, doubts = _by_stage(found), _by_stage(doubt)
             for part, before in tried.items():
                 self._signs[part] = 1 if errors[part] / before < 1 else -1
-            wrong = [p for p in errors if p in station.stages and abs(errors[p]) > bounds[p]]
+            parts = [part for part in bounds if part in station.stages]
+            wrong = [p for p in parts if abs(errors[p]) > max(bounds[p], 3 * doubts[p])]
             if not wrong:
-                if "pitch" in station.stages and doubt > 2 * degrees:
-                    station.stages["pitch"].warn(
-                        f"the sample shows the pitch only to {3 * doubt:.2g}°; "
+                for part in (p for p in parts if p != "lateral" and doubts[p] > 2 * bounds[p]):
+                    station.stages[part].warn(
+                        f"the sample shows the {part} only to {3 * doubts[part]:.2g}°; "
                         "use one with details away from the axis"
                     )
                 return found
@@ -129,15 +150,15 @@ class Aligner:
             "check the stages and the pixel size, or allow a larger tolerance"
         )
 
-    async def _look(self, places: list[float], backwards: bool) -> tuple[Alignment, float]:
+    async def _look(self, places: list[float], backwards: bool) -> tuple[Alignment, Alignment]:
         station, views = self._station, dict[float, NDArray[Any]]()
         for place in reversed(places) if backwards else places:
             await station.move("rotation", place)
             views[place] = (await station.frames(_AVERAGE)).memory
         if station.eye.blind:
-            return Alignment(), math.nan
+            return Alignment(), Alignment()
 
-        def work() -> tuple[Alignment, float]:
+        def work() -> tuple[Alignment, Alignment]:
             correct = self._references.correction()
             return measure(np.stack([correct(views[at])["integrals"].mean(0) for at in places]))
 

@@ -106,7 +106,7 @@ async def measure_speed(eye: Eye, soften: Softener, seconds: float) -> float:
 
 
 def shift_a_frame(images: Mapping[int, Images]) -> float:
-    """In pixels, from the least spacing of frames at which the shift is about a pixel.
+    """In pixels, from the least spacing of frames at which the shift is over half a pixel.
 
     Of three frames, the second difference is the shift times the gradient of the first difference.
     So whatever stands still drops out, even where it lies over what moves.
@@ -123,7 +123,7 @@ def shift_a_frame(images: Mapping[int, Images]) -> float:
             bent = np.sum(bend[moving] ** 2 - noise[0] ** 2)
             shifts.append(math.sqrt(max(bent, 0) / steepest) if moving.sum() > 4 else 0)
         shift = float(np.median(shifts)) / lag
-        if shift * lag > 0.7:
+        if shift * lag > 0.5:
             return math.inf if shift > 3 else shift
         lag *= 2
     return shift
