@@ -221,6 +221,7 @@ class Served(Device):
             raise DeviceError(f"on {self._address.place}: {fault}")
         if quiet and calls == self._calls:
             self._adopt(state)
+            self._engaged &= self._at_work()
 
 
 DRIVERS = {

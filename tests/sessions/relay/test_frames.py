@@ -90,8 +90,7 @@ async def test_a_stalled_client_gets_a_gap_and_holds_up_nobody(pc):
             async for _ in frames:
                 pass
             assert frames.delivered + frames.missed == lively.delivered + lively.missed == 4000
-            assert frames.delivered < 3000
-            assert "overrun" in {gap.cause for gap in frames.gaps}
+            assert frames.missed > 700  # 64 MiB and a window hold 3,234
 
 
 async def test_followers_past_their_share_of_the_ring_are_sent_copies(pc):

@@ -85,7 +85,7 @@ def test_work_falls_back_on_a_cut_link_and_returns(network, new_camera_pc, tmp_p
 
 async def test_a_rig_file_offloads_a_graph(pc, parts, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", pc.env["XDG_CONFIG_HOME"])
-    monkeypatch.setenv("WEAKNESS", "0.01")
+    monkeypatch.setenv("WEAKNESS", "0.03")
     tables = (
         f'[eye]\ndriver = "parts:Numbered"\n[g]\ngraph = "parts:graph"\nserver = "{pc.address}"'
     )

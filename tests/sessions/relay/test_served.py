@@ -51,7 +51,7 @@ async def test_two_computers_make_one_rig(pc, tmp_path):
         assert await there.valve.port.get() == "buffer"
 
         await rig.pump.rate.set("600 uL/min")
-        assert magnitude(await rig.pump.dispense("1 uL"), "uL") == pytest.approx(1, rel=0.5)
+        assert magnitude(await rig.pump.dispense("1 uL"), "uL") > 0.999
         dose = magnitude(await there.pump.delivered.get(), "uL")
         assert magnitude(await rig.pump.delivered.get(), "uL") == pytest.approx(dose)
 

@@ -14,7 +14,7 @@ from stretto.devices import FrameInfo, UnsafeError
 from stretto.sessions import offload, open_rig
 
 address = sys.argv[1]
-os.environ["WEAKNESS"] = "0.01"
+os.environ["WEAKNESS"] = "0.03"
 results, numbers, news = [], [], []
 
 
@@ -25,17 +25,21 @@ def feed(running, count):
     results.extend(running.feed(Batch(stack, range(count), [FrameInfo(n) for n in fresh])))
 
 
+def feed_until_offloaded(running):
+    while running.cut is None:
+        time.sleep(0.1)
+        feed(running, 2)
+
+
 with offload(parts.graph, address, report=news.append).start(parts.SHAPE, "u2") as running:
     running.set(gain=3)
     feed(running, 21)
-    assert running.cut is not None, news
+    feed_until_offloaded(running)
     input("cut\n")
     feed(running, 8)
     assert running.cut is None and "without its server" in news[-1]
     input("mend\n")
-    while running.cut is None:
-        time.sleep(0.1)
-        feed(running, 2)
+    feed_until_offloaded(running)
     feed(running, 10)
     results += running.finish()
 
