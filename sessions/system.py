@@ -255,11 +255,6 @@ def silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def yield_core() -> None:
-    """Lets another thread have this core, without going to sleep."""
-    os.sched_yield()
-
-
 def leave_secret(file: Path, text: str, replace: bool) -> None:
     """Writes a file whole, for its owner alone. Unless it is to `replace` one, the first stands."""
     import tempfile

@@ -10,7 +10,6 @@ from ...control.protocols import Ending
 from ...devices import AccessError, LinkError, StrettoError
 from ..link import messages as m
 from ..link.wire import decode_for_client, encode, from_error, to_error
-from ..system import yield_core
 from . import messages as remote
 from .keyring import Address, Keyring
 from .sockets import (
@@ -108,7 +107,7 @@ class Line:
             until = monotonic() + patience * (self._misses < 4 or not self._misses % 16)
             self._reader.stirred()
             while not (ready := get(socket, EVENTS) & POLLIN) and monotonic() < until:
-                yield_core()
+                pass  # yielding the core would forfeit a whole time slice on a busy computer
             if ready:
                 self._misses = 0
                 self._take(receive(socket, NOW))
