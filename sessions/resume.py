@@ -60,6 +60,6 @@ class Resumption:
         return history
 
     def preface(self) -> str:
-        outcome, why = self.run.outcome, " ".join(self.run.message.split())[-200:]
+        outcome, why = self.run.outcome, self.run.message.strip().rpartition("\n")[2][-200:]
         ending = f"was {outcome}" if outcome == "interrupted" else outcome
         return f"The run {self.run.path.name} {ending}{f' ({why})' * bool(why)}."

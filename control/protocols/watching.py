@@ -11,16 +11,16 @@ from ..conditions import Condition
 
 
 class Watch:
-    """The latest verdict on a condition: None while the reading has no value."""
+    """The latest verdict on a condition, which cannot hold while the reading has no value."""
 
     def __init__(self) -> None:
-        self.holds: bool | None = None
+        self.holds = False
         self.value: Any = None
         self.heard = trio.Event()
         self._turned = trio.Event()
 
     def hear(self, holds: bool, value: Any) -> None:
-        verdict, self.value = None if value is None else holds, value
+        verdict, self.value = value is not None and bool(holds), value
         self.heard.set()
         if verdict is not self.holds:
             self.holds = verdict

@@ -2,7 +2,7 @@ import contextlib
 import types
 
 import pytest
-from stretto.devices import Device, DeviceError, command, open_rack
+from stretto.devices import Device, DeviceError, Reading, command, open_rack
 from stretto.devices.simulated import (
     SimulatedBath,
     SimulatedBench,
@@ -15,7 +15,9 @@ from stretto.sessions.session import open_on
 
 
 class Injector(Device):
-    shots = 0
+    def __init__(self):
+        super().__init__()
+        self.shots, self.shaking = 0, Reading(value=0.0)
 
     @command()
     async def inject(self, volume):

@@ -201,3 +201,12 @@ async def test_a_rinse_follows_a_fault_but_never_an_emergency_stop(
     assert real.pump.pumped == pytest.approx(rinsed, abs=0.5)
     assert (real.valve.port.value == "buffer") == bool(rinsed)
     assert [e.source for e in real.log if e.kind == "command"].count("laser.on") == 1
+
+
+async def test_a_pause_ends_when_its_reading_has_no_value_any_more(lab, autojump_clock):
+    async with lab() as (rig, real), pause_when(rig.injector.shaking, above=0.1, give_up="1 min"):
+        real.injector.shaking.update(0.5)
+        await trio.sleep(1)
+        assert await rig.protocol.state.get() == "paused"
+        real.injector.shaking.update(None)  # as the counter's, once a measurement has ended
+        await rig.pump.dispense("1 uL")
