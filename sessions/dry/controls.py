@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, cast
 
 import trio
@@ -14,6 +15,9 @@ from ...devices import Event, Quantity, Reading, StateError, command
 from .clock import LONGEST_LOOK
 from .families import TwinCamera
 from .report import Report
+
+_SETTLING, _BEHIND = 16, 100
+"""Frames before a detector's first valid one, and by which its findings follow the camera."""
 
 
 class TwinExposure(ExposureLoop):
@@ -65,6 +69,14 @@ class TwinCounter(Counter):
             seconds = min(seconds, ledger.left.seconds, max(count, 0.25 / (rate or 1)))
         return cause, rate, min(seconds, 1) if ledger and not ledger.open else seconds
 
+    @asynccontextmanager
+    async def _counting(self, *args: Any, **kwargs: Any) -> AsyncGenerator[AsyncIterable[Landing]]:
+        """After a measurement the pump runs on, until a real detector would have caught up."""
+        async with super()._counting(*args, **kwargs) as landings:
+            yield landings
+            if self._measuring and self._measuring.ledger.done:
+                await trio.sleep(_BEHIND * cast(TwinCamera, self.camera).period)
+
     def _new_id(self) -> int:
         return next(self._measurements)
 
@@ -99,6 +111,8 @@ class _Imagined:
     async def tick(self, at_most: float) -> float:
         counter, began = self._counter, self._now()
         self._period, (self._cause, self._rate, seconds) = self._camera.period, counter.outlook()
+        if self._frame < _SETTLING:
+            self._cause, self._rate, seconds = "start", 0, (_SETTLING - self._frame) * self._period
         # A landing that ends a protocol's loop is then heard of at most a twentieth late.
         seconds = min(seconds, max(0.05, (began - self._began) / 20), LONGEST_LOOK)
         kinds = "change", "command", "flow", "pause", "resume"

@@ -11,16 +11,17 @@ from unittest.mock import patch
 import trio
 
 from ...control.polling import pace
-from ...control.protocols import Conductor, play
-from ...devices import Camera, Rack, StrettoError, magnitude, open_rack, ungrouped
+from ...control.protocols import Awaits, Conductor, play
+from ...devices import Rack, StrettoError, magnitude, open_rack, ungrouped
 from ..cli.exits import say
 from ..cli.options import parse_options
 from ..protocol_file import ProtocolFile
 from ..session import open_on
 from ..system import alarm
+from .clips import ClipSizes
 from .clock import Pace, VirtualTime
 from .controls import TwinCounter
-from .families import TwinFrames, TwinPump
+from .families import TwinCamera, TwinFrames, TwinPump
 from .report import Report, size
 from .twins import TwinRig
 
@@ -108,10 +109,11 @@ class _Stage:
             if isinstance(control, TwinCounter):
                 control.report, control.landing_rate = report, landing_rate
         await rack.add({name: control for name, (control, _) in twins.controls.items()})
-        if cameras := {n: d for n, d in twins.instruments.items() if isinstance(d, Camera)}:
+        if cameras := {n: d for n, d in twins.instruments.items() if isinstance(d, TwinCamera)}:
             await rack.add({"frames": TwinFrames(cameras)})
         with (
             rack.events.listening(report.hear),
+            rack.events.listening(ClipSizes(cameras, report).hear, "command", "clip"),
             rack.events.listening(looks.hear, "set", "command", "flow"),
         ):
             try:
@@ -144,12 +146,13 @@ class _Stage:
             report.endless = report.endless or f"{spent:.0f} s of computing"
             token.run_sync_soon(scope.cancel)
 
+        dropped = Awaits(lambda missed: scope.cancel())  # such as a step with no `await`
         with trio.move_on_after(DAYS * 86_400) as scope:
             try:
-                with alarm(EFFORT / 30, check):
+                with alarm(EFFORT / 30, check), dropped.watching(), dropped.watching_coroutines():
                     await play(rig, self._file.function, self._arguments)
             except BaseException as error:
-                if scope.cancel_called or report.endless:
+                if (scope.cancel_called or report.endless) and not dropped.missed:
                     stack = traceback.extract_tb(error.__traceback__)
                     lines = [f"line {f.lineno}" for f in stack if f.filename == report.protocol]
                     when, where = report.endless or f"{DAYS} days", ["work", *lines][-1]

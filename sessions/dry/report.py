@@ -69,8 +69,6 @@ class Report:
         elif event.kind == "recording":
             self.recorded += event.data["frames"]
             self.recorded_bytes += event.data["bytes"]
-        elif event.kind == "clip":
-            self.assume("clips take no room on the disk")
 
     def __str__(self) -> str:
         outcome = self.failure and f"it would fail: {self.failure}"

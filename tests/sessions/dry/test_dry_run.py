@@ -159,7 +159,7 @@ def test_all_that_a_protocol_can_use_plays(dry):
             await rig.protocol.resume()
         began = trio.current_time()
         result, _ = await together(rig.counter.measure("a", "50 s"), pause())
-        assert round(trio.current_time() - began) in (710, 711) and result.count in (49, 50, 51)
+        assert round(trio.current_time() - began) in (713, 714) and result.count in (49, 50, 51)
         """
     )
     assert report.passed, str(report)
@@ -176,7 +176,24 @@ def test_a_dose_beside_a_measurement_may_choose_the_liquid(dry):
         await together(dose(), rig.counter.measure("a", "30 s"))
         """
     )
-    assert report.passed and report.recorded == pytest.approx(1200, abs=10)
+    assert report.passed and report.recorded == pytest.approx(1200 + 116, abs=10)
+
+
+def test_clips_count_towards_the_disk(dry):
+    report = dry(
+        """
+        await rig.pump.start()
+        async with on(rig, "landing", clip(before="1 s", after="1 s")):
+            await rig.counter.count("295 s", record=False)
+        """,
+        landing_rate="0.1/s",
+    )
+    assert report.recorded_bytes == 29 * 80 * 200_000
+
+
+def test_a_step_without_its_await_fails_as_it_would(dry):
+    report = dry("rinse(rig.pump, '5 uL')\nawait trio.sleep_forever()")
+    assert "line 9: `rinse(...)` needs `await`" in report.failure and not report.endless
 
 
 def test_a_loop_that_waits_with_the_pump_at_rest_fails_as_it_would(dry):
