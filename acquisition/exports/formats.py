@@ -32,8 +32,9 @@ def export(
 ) -> None:
     """Writes a run as `out`, whose ending tells the format unless that is given.
 
-    As CSV, a name that ends in .csv gets one `table`, by default the landings, and any other name
-    becomes a folder of all. `counting` keeps to the frames of one; `frames=False` leaves all out.
+    As CSV, a name that ends in .csv gets one `table`: by default its namesake, or else the
+    landings. Any other name becomes a folder of all. `counting` keeps to the frames of one;
+    `frames=False` leaves all out.
     """
     run, ending = run if isinstance(run, Run) else open_run(run), Path(out).suffix.lower()
     chosen = _format(out, ending, format)
@@ -46,7 +47,7 @@ def export(
         from .spreadsheets import write_all, write_one
 
         with creating(out) as draft:
-            return write_one(run, table or "landings", draft) if single else write_all(run, draft)
+            return write_one(run, table, Path(out).stem, draft) if single else write_all(run, draft)
     movies = movies_of(run, counting, progress) if frames else []
     if not movies and chosen != "nexus":
         lack = f"{run.path} has no recorded frames" if frames else "the frames are to be left out"

@@ -24,8 +24,10 @@ def write_all(run: Run, folder: Path) -> None:
     (folder / "run.json").write_text(description(run))
 
 
-def write_one(run: Run, name: str, file: Path) -> None:
-    if name not in (writers := _writers(run, scans=name.startswith("scan"))):
+def write_one(run: Run, table: str | None, stem: str, file: Path) -> None:
+    name = table or stem.lower()
+    writers = _writers(run, scans=name.startswith("scan"))
+    if (name := name if table or name in writers else "landings") not in writers:
         known = ", ".join(_writers(run, scans=True))
         raise StrettoError(f"{run.path} has no table {name!r}. It has: {known}.")
     writers[name](file)

@@ -49,6 +49,8 @@ def test_csv_has_every_table_with_units_and_no_formula(run, tmp_path):
 
     export(run, tmp_path / "one.csv", table="scan-2")
     assert rows(tmp_path / "one.csv") == tables["scan-2"]
+    export(run, tmp_path / "Readings.csv")
+    assert rows(tmp_path / "Readings.csv") == tables["readings"]
 
 
 def test_nexus_is_read_and_plotted_by_nexusformat(run, tmp_path):
