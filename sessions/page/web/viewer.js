@@ -125,6 +125,7 @@ function offer() {
     forget();
   }
   viewer.made = made.includes(viewer.view);
+  document.body.classList.toggle("no-landings", viewer.made);
   show($("#views"), [views, viewer.view], () => views.map((name) =>
     Object.assign(button(NAMES[name] ?? name, () => choose(name)), { ariaPressed: name === viewer.view })));
   if (!picture) setShape(live ? cameras[viewer.camera]?.shape : findings.facts?.shape);

@@ -25,8 +25,22 @@ driver = "simulated-laser"
 limits.power = ["0 mW", "40 mW"]
 [pump]
 driver = "simulated-pump"
+[painter]
+driver = "painter:Painter"
 [corner]
 graph = "output(part=crop(frames, (0, 0, 48, 32)))"
+"""
+PAINTER = """
+import numpy
+from stretto.devices import Device, Reading
+
+class Painter(Device):
+    guarded = False
+
+    def __init__(self):
+        super().__init__()
+        self.camera = Reading(value="camera")
+        self.pictures = {"square": (7, 0.0, numpy.eye(20, dtype="f4"))}
 """
 PROTOCOL = """
 from stretto.control.protocols import ask, step
@@ -71,6 +85,7 @@ def test_a_browser_watches_and_controls_a_rig_and_then_views_a_recording(
     tab, serving, tunnel, tmp_path, subtests
 ):
     (tmp_path / "rig.toml").write_text(RIG)
+    (tmp_path / "painter.py").write_text(PAINTER)
     (tmp_path / "protocols").mkdir()
     (tmp_path / "protocols/asking.py").write_text(PROTOCOL)
     laser, log = tab.locator('[data-device="laser"]'), tab.locator("#log")
@@ -84,6 +99,10 @@ def test_a_browser_watches_and_controls_a_rig_and_then_views_a_recording(
         expect(tab.locator("#link")).to_have_text("Live")
         assert server.token not in tab.url
         (first,) = (tmp_path / "runs").glob("*_server")
+
+        with subtests.test("an image that a device makes is shown first"):
+            expect(tab.locator("#caption")).to_contain_text("Image 7")
+            press("Ratio")
 
         with subtests.test("other tokens, hosts and origins are refused"):
             assert fetch(server, "/api/runs")[0] == 200
