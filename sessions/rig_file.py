@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 
-from ..control.experiments import Counter
+from ..control.experiments import Counter, Tomograph
 from ..control.feedback import ExposureLoop
 from ..control.graphs import Image, LiveGraph, NamedGraph
 from ..devices import Camera, Device, Setting, StrettoError
@@ -14,7 +14,9 @@ from .rig_tables import RigTables
 from .spelling import suggest
 
 SIMULATED_RIG = Path(__file__).with_name("demos") / "rig.toml"
-_CONTROLS: dict[str, type[ExposureLoop | Counter]] = {"exposure": ExposureLoop, "counter": Counter}
+Control = ExposureLoop | Counter | Tomograph
+_CONTROLS: dict[str, type[Control]] = {"exposure": ExposureLoop, "counter": Counter}
+_ON_REQUEST: dict[str, type[Control]] = {"tomography": Tomograph}
 
 
 class RigFile(RigTables):
@@ -33,11 +35,12 @@ class RigFile(RigTables):
         if on_read:
             on_read(self, drivers)
         self.instruments = {name: self.instrument(name, kind) for name, kind in drivers.items()}
-        self.controls: dict[str, tuple[ExposureLoop | Counter | LiveGraph, Camera]] = {}
+        self.controls: dict[str, tuple[Control | LiveGraph, Camera]] = {}
         """What the session adds to a rig with a camera, and the camera that each one watches."""
         cameras = {n: d for n, d in self.instruments.items() if isinstance(d, Camera)}
-        for name, control in _CONTROLS.items():
-            if name not in self.instruments and (cameras or name in self.tables):
+        for name, control in (_CONTROLS | _ON_REQUEST).items():
+            usual = cameras and name in _CONTROLS
+            if name not in self.instruments and (usual or name in self.tables):
                 with self.about(f"[{name}] "):
                     options = dict(self.tables.get(name, {}))
                     camera = _choose_camera(options.pop("camera", None), cameras)

@@ -17,7 +17,7 @@ from ..devices import Device, StrettoError
 from .spelling import suggest
 
 MAX_BYTES = 1 << 20
-DRIVERLESS = ("exposure", "counter", "interlocks")
+DRIVERLESS = ("exposure", "counter", "tomography", "interlocks")
 
 
 class RigTables:
