@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, Self
 
 import trio
 
 from ...devices import Amount, StateError, ungrouped
 from ..conditions import as_text
+from ..protocols import in_thread
 
 
 class Reaction:
@@ -64,29 +65,28 @@ class Reaction:
                 nursery.cancel_scope.cancel()
 
     async def _serve(self, events: AsyncIterator[Any]) -> None:
-        handler, own_thread = self._handler, trio.CapacityLimiter(1)
-        plain = not inspect.iscoroutinefunction(handler)
         while True:
-            try:
-                event = await anext(events)
-            except StopAsyncIteration:
-                return self._done.set()
-            assert handler
-            try:
-                if plain:
-                    result = await trio.to_thread.run_sync(
-                        handler, event, abandon_on_cancel=True, limiter=own_thread
-                    )
-                else:
-                    result = handler(event)
-                if inspect.isawaitable(result):
-                    await result
-            except Exception as error:
-                error.add_note(f"It was raised in {self}, for {event!r}.")
-                with trio.move_on_after(1, shield=True):
-                    failure = {"reaction": self._name, "error": repr(error)}
-                    await self._rig.journal.note("reaction failed", failure)
-                raise
+            # A handler that is cut short must leave nothing on. Its job is ready before the event.
+            async with self._rig.job(self._name) if self._handler else nullcontext():
+                if (event := await anext(events, self)) is self:
+                    break
+                await self._handle(event)
+        self._done.set()
+
+    async def _handle(self, event: Any) -> None:
+        handler = self._handler
+        assert handler
+        try:
+            plain = not inspect.iscoroutinefunction(handler)
+            result = await in_thread(handler, event) if plain else handler(event)
+            if inspect.isawaitable(result):
+                await result
+        except Exception as error:
+            error.add_note(f"It was raised in {self}, for {event!r}.")
+            with trio.move_on_after(1, shield=True):
+                failure = {"reaction": self._name, "error": repr(error)}
+                await self._rig.journal.note("reaction failed", failure)
+            raise
 
 
 class Pid(Reaction):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
 import trio
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _OFF = ("off", "starting", "shut", "stopped", "paused", "standby")
 _OPTICAL = ("camera", "counter", "graph", "exposure loop")
-_PUT_BACK = 15.0  # seconds
+_PUT_BACK, _COMPILING = 15.0, 60.0  # seconds
 
 
 class Regulator:
@@ -77,7 +77,7 @@ class Regulator:
         plan = *self._gains(), *self._limits(), self._target(self.target)
         # A caller of its own, so that the lock also keeps out the job that began it.
         caller.set(_Deputy(self.name, caller.get()))
-        async with locks.holding([loop.setting]):
+        async with locks.holding([loop.setting]), self._imaging():
             found: Any = await self._setting.get()
             if found is None:
                 raise StateError(f"{loop.setting} has no value to start from; set it first")
@@ -93,6 +93,17 @@ class Regulator:
                 if not (self._finished and loop.keep):
                     with locks.overriding():
                         await self._put_back(before)
+
+    @asynccontextmanager
+    async def _imaging(self) -> AsyncGenerator[None]:
+        """A graph must first be compiled, and exposure tuning would work against the loop."""
+        from ..safety.locks import tuning_held  # which itself imports this package
+
+        graph = self._reading.device.family == "graph" and not self._blind
+        with tuning_held(self._rack) if graph else nullcontext():
+            if graph:
+                await self._read(_COMPILING)
+            yield
 
     async def _regulate(self, sent: float) -> None:
         loop, rule, now = self._loop, self._rule, trio.current_time

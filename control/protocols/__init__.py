@@ -20,6 +20,7 @@ from .playback import Playback
 from .sheets import sheet
 from .sleeps import skip_past_sleeps
 from .steps import play, step, track
+from .threads import from_thread, in_thread
 from .timetable import Progress
 
 __all__ = [
@@ -40,6 +41,8 @@ __all__ = [
     "depends_on",
     "dispense",
     "fingerprint",
+    "from_thread",
+    "in_thread",
     "pause_when",
     "play",
     "ramp",

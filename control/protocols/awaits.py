@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, suppress
 from dis import opmap
 from types import FrameType
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import trio
 
 from ...devices import StrettoError
+from .threads import from_thread
 
 _NEVER_AWAITED = r"""coroutine '(?:.*\.)?(.+)' was never awaited\n.*\n  File "(.+)", line (\d+)"""
 _CACHE, _AWAIT = opmap["CACHE"], opmap["GET_AWAITABLE"]
@@ -61,7 +62,8 @@ class Awaits(trio.abc.Instrument):
                 show(message, *rest)
 
         sys.set_coroutine_origin_tracking_depth(1)  # or the line would be where it was dropped
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitStack() as stack:
+            stack.callback(sys.set_coroutine_origin_tracking_depth, 0)
             warnings.filterwarnings("always", _NEVER_AWAITED, RuntimeWarning)
             warnings.showwarning = hear
             yield
@@ -126,12 +128,13 @@ def _is_building_block(frame: FrameType) -> bool:
 
 def _from_thread(name: str, start: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     try:
-        trio.from_thread.check_cancelled()
+        with suppress(trio.Cancelled):  # a stop must still get through
+            trio.from_thread.check_cancelled()
     except RuntimeError:
         raise StrettoError(
             f"`{name}(...)` cannot be called from this thread; use `trio.to_thread.run_sync`"
         ) from None
-    return trio.from_thread.run(start, *args)
+    return from_thread(start, *args)
 
 
 def _starts_a_task(frame: FrameType | None) -> bool:

@@ -13,6 +13,7 @@ from .rig import BlockingRig, connect, open_portals, open_rig
 
 _LEFT_OUT = {
     *("together", "step", "track", "rinse_after_fault"),  # they make sense only in a protocol
+    *("from_thread", "in_thread", "skip_past_sleeps"),
     *("play", "depends_on", "fingerprint", "refuse_changed_files", "frame_period", "frame_timeout"),
 }
 

@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import trio
-
+from ...control.protocols import in_thread
 from ...devices import StrettoError
 from ..proxy import Proxy
 from .portal import Portal
@@ -145,7 +144,7 @@ def _for_loop(value: Any, in_threads: bool) -> Any:
 
         @functools.wraps(value)
         async def threaded(*args: Any) -> Any:
-            return await trio.to_thread.run_sync(value, *args, abandon_on_cancel=True)
+            return await in_thread(value, *args)
 
         return threaded
     return value

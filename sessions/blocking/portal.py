@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...control.protocols import Awaits, Ending
+from ...control.protocols import Awaits, Ending, from_thread
 from ...devices import StateError, StrettoError, UnsafeError, ungrouped
 from ..cli.exits import complain
 from ..private import PrivateRig
@@ -60,7 +60,7 @@ class Portal:
         With the name of a `job`, what it has started is undone if it is interrupted or fails.
         """
         if _inside.get() is self:  # users' code that a building block has called
-            return work() if trio.lowlevel.in_trio_run() else trio.from_thread.run(_result, work)
+            return work() if trio.lowlevel.in_trio_run() else from_thread(_result, work)
         if self.closed or self._end:
             if unsafe := self.process.report["unsafe"]:
                 raise UnsafeError(unsafe)

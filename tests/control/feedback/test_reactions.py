@@ -5,6 +5,7 @@ import pytest
 import trio
 import trio.testing
 from stretto.control.feedback import clip, on, when
+from stretto.control.protocols import wait_until
 from stretto.devices import DeviceError, LimitError, StateError, StrettoError, UnitError
 
 
@@ -102,6 +103,30 @@ async def test_a_plain_handler_may_block_and_may_call_devices(open_toy):
         assert (len(real.oven.knocks), real.oven.powers) == (1, [])
         free.set()
     assert real.oven.powers == [3]
+
+
+async def test_a_handler_that_is_cut_short_leaves_nothing_on_and_starts_nothing_later(open_toy):
+    over, refused = trio.Event(), []
+
+    def dose(landing):
+        rig.laser.on()
+        for _ in range(2):
+            try:
+                rig.pump.dispense("1 mL")
+            except trio.Cancelled:
+                refused.append(landing.id)
+        rig.stage.stop()
+        trio.from_thread.run_sync(over.set)
+
+    async with open_toy() as (rig, real):
+        with trio.CancelScope() as scope:
+            async with on(rig, "landing", dose):
+                real.counter.land(3)
+                await wait_until(rig.pump.state, equals="dispensing", timeout="60 s")
+                scope.cancel()
+        await over.wait()
+        states = real.laser.state.value, real.pump.state.value
+        assert (states, refused) == (("off", "stopped"), [3, 3])
 
 
 async def test_a_handlers_failure_is_raised_from_its_block(open_toy, autojump_clock):
