@@ -4,10 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .awaiting import awaited, awaiting_anywhere, entered, iterated, opened
+    from .awaiting import awaited, awaiting_anywhere, entered, iterated, later, opened
     from .jobs import background_jobs
 
-__all__ = ["awaited", "awaiting_anywhere", "background_jobs", "entered", "iterated", "opened"]
+__all__ = [
+    "awaited",
+    "awaiting_anywhere",
+    "background_jobs",
+    "entered",
+    "iterated",
+    "later",
+    "opened",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,9 @@ from typing import Any, ParamSpec, TypeVar
 import greenback
 import trio
 
+from ...control.protocols import PendingCall, from_thread
+from ...devices import StrettoError
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -51,7 +54,7 @@ def awaited(value: Any) -> Any:
         return value
     if trio.lowlevel.in_trio_task():
         return greenback.await_(value)
-    return trio.from_thread.run(_result_of, value)
+    return from_thread(_result_of, value)
 
 
 async def _result_of(value: Awaitable[T]) -> T:
@@ -64,6 +67,15 @@ async def later(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     if isinstance(value, functools.partial):
         return await later(value)  # pyright: ignore[reportUnknownArgumentType]
     return await value if Need.AWAIT in need_of(value.__class__) else value
+
+
+def uncalled(value: Any, source: str) -> Any:
+    """For what a reaction is to do later, and so must not be done now."""
+    if Need.AWAIT not in need_of(value.__class__):
+        return value
+    unsent: Any = value.claim() if isinstance(value, PendingCall) else value
+    unsent.close()
+    raise StrettoError(f"a reaction takes a function, not its call. Write `lambda _: {source}`")
 
 
 def entered(value: Any) -> AbstractContextManager[Any]:

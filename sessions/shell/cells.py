@@ -1,101 +1,21 @@
-"""A cell: what was entered at one prompt, compiled so that it needs no `await`.
-
-Each call, `with` and `for` is a numbered site, whose value passes through `Sites`. What the values
-turned out to need is kept, and later tells where a saved protocol must have its keywords.
-"""
+"""A cell: what was entered at one prompt, compiled so that it needs no `await`."""
 
 import ast
 import copy
 import linecache
 import re
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
-import greenback
-import trio
-
-from ...devices import StrettoError
-from .awaiting import Need, awaited, entered, iterated, later, need_of, opened
 from .jobs import BackgroundJob
 from .names import is_ours, preload, resolve, verb_of
+from .sites import Sites, site_of
 
 HOOK = "__shell__"
 FILE = "<line "
 """How the name of a cell's file starts."""
 _SITES = ast.Call | ast.withitem | ast.For | ast.comprehension | ast.Expr | ast.Assign
-
-
-def site_of(node: ast.AST) -> int:
-    return vars(node)["site"]
-
-
-class Sites:
-    """Gives each value what it needs, and remembers that."""
-
-    later = staticmethod(later)
-
-    def __init__(self, hold: Callable[[Any, str], object], beside: Callable[[Any], Any]) -> None:
-        self.needs: list[Need] = []
-        """All that each site has needed. Nothing at all, if it never ran."""
-        self._plain: list[type | None] = []
-        self._hold, self._beside = hold, beside
-
-    def mark(self, node: ast.AST) -> None:
-        vars(node)["site"] = len(self.needs)
-        self.needs.append(Need(0))
-        self._plain.append(None)
-
-    def call(self, site: int, value: Any) -> Any:
-        if value.__class__ is self._plain[site]:  # all that a loop over numbers pays
-            return value
-        if Need.AWAIT not in self._note(site, value):
-            self._plain[site] = value.__class__
-        return awaited(value)
-
-    async def explicit(self, site: int, value: Any) -> Any:
-        """For a call with an `await`, which a plain `def` that waits inside does not need."""
-        return await value if self._note(site, value) & (Need.AWAIT | Need.HOLD) else value
-
-    def sleeper(self, function: Any) -> Any:
-        """`time.sleep` need not block: other tasks can go on, and a job can be cancelled."""
-        return _sleep if function is time.sleep and _can_wait() else function
-
-    def statement(self, site: int, value: Any, source: str, kept: bool) -> Any:
-        """A block that nobody is going to enter is held open in the background."""
-        need = need_of(value.__class__)
-        if Need.HOLD in need or (Need.ENTER in need and not kept):
-            self.needs[site] = Need.HOLD
-            return self._hold(value, source)
-        return value
-
-    def entered(self, site: int, value: Any) -> Any:
-        return entered(self.block(site, value))
-
-    def block(self, site: int, value: Any) -> Any:
-        return self._beside(value) if Need.HOLD in self._note(site, value) else value
-
-    def opened(self, site: int, value: Any) -> Any:
-        self._note(site, value)
-        return opened(value)
-
-    def iterated(self, site: int, value: Any) -> Any:
-        self._note(site, value)
-        return iterated(value)
-
-    def _note(self, site: int, value: object) -> Need:
-        self.needs[site] |= (need := need_of(value.__class__))
-        return need
-
-
-def _can_wait() -> bool:
-    return trio.lowlevel.in_trio_task() and greenback.has_portal()
-
-
-def _sleep(seconds: float) -> None:
-    awaited(later(trio.sleep, seconds))
 
 
 @dataclass
@@ -162,12 +82,14 @@ def _defer(call: ast.Call, namespace: dict[str, Any]) -> None:
             call.args, call.keywords = [inner.func, *inner.args], inner.keywords + call.keywords
     elif calls(call, "on", namespace) or calls(call, "when", namespace):
         # `on(rig, "landing", rig.pump.dispense("1 mL"))` is not meant to dose now.
-        for given in (*call.args, *(keyword.value for keyword in call.keywords)):
-            if isinstance(given, ast.Call) and _acts(resolve(given.func, namespace)):
-                if given.keywords or [given] != call.args[-1:]:
-                    name = ast.unparse(given.func)
-                    raise StrettoError(f"write {name} without brackets, and its arguments after it")
-                call.args[-1:] = [given.func, *given.args]
+        place = 2 if calls(call, "on", namespace) else 1
+        match call.args[place:] or [k.value for k in call.keywords if k.arg == "do"]:
+            case [ast.Call(keywords=[]) as do] if do in call.args and _acts(do.func, namespace):
+                call.args[place:] = [do.func, *do.args]
+            case [ast.Call() as do, *_]:
+                vars(do)["uncalled"] = ast.unparse(do)
+            case _:
+                pass
     elif calls(call, "together", namespace):
         pending = list(call.args)
         while pending:
@@ -182,8 +104,8 @@ def _defer(call: ast.Call, namespace: dict[str, Any]) -> None:
                     pass
 
 
-def _acts(function: object) -> bool:
-    return verb_of(function) in ("command", "set")
+def _acts(function: ast.expr, namespace: dict[str, Any]) -> bool:
+    return verb_of(resolve(function, namespace)) in ("command", "set")
 
 
 def _hook(name: str) -> ast.expr:
@@ -207,6 +129,8 @@ class _Rewriter(ast.NodeTransformer):
         if is_deferred(node):
             node.func, node.args = _hook("later"), [node.func, *node.args]
             return node
+        if source := vars(node).get("uncalled"):
+            return ast.Call(_hook("uncalled"), [node, ast.Constant(source)], [])
         if isinstance(node.func, ast.Attribute) and node.func.attr == "start_soon":
             node.args.insert(0, _hook("later"))
         if title := vars(node).get("title"):
@@ -249,6 +173,12 @@ class _Rewriter(ast.NodeTransformer):
         item = ast.withitem(_through("opened", node, node.iter), ast.Name(name, ast.Store()))
         node.iter = ast.Name(name, ast.Load())
         return ast.copy_location(ast.With([item], [node]), node)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.ExceptHandler:
+        self.generic_visit(node)
+        node.type = ast.Call(_hook("catching"), [node.type] if node.type else [], [])
+        node.body = [ast.Try(node.body, [], [], [ast.Expr(ast.Call(_hook("pass_on"), [], []))])]
+        return node
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
         self.generic_visit(node)

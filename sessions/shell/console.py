@@ -39,6 +39,7 @@ class Console:
 
     def __init__(self) -> None:
         self.on_pause: Callable[[], object] = lambda: None
+        self.on_closed: Callable[[], object] = lambda: None
         self._lines = queue.SimpleQueue[str | None]()
         self._ahead: list[str | None] = []
 

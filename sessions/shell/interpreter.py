@@ -1,8 +1,10 @@
 """Runs each cell as a job of its own, in the main thread, where a signal can interrupt it."""
 
+import ast
 import inspect
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +18,8 @@ from ...devices import LinkError, StrettoError, ungrouped
 from ..private import PrivateRig
 from ..proxy import Rig
 from ..system import ignore_signals, on_signals
-from .awaiting import awaited, awaiting_anywhere
-from .cells import HOOK, Cell, Sites, compile_cell
+from .awaiting import Need, awaited, awaiting_anywhere, need_of
+from .cells import HOOK, Cell, compile_cell
 from .commands import Commands
 from .console import Console
 from .interrupts import Interrupts
@@ -25,17 +27,23 @@ from .jobs import BackgroundJob
 from .lookout import Lookout, last_values
 from .loops import Loops, ThreadsAwaits
 from .news import describe
+from .sites import Sites
 from .system import interrupt_main_thread
 from .tables import display, is_tabled
 from .threaded import ThreadedJobs
 
+_PATIENCE = 3.0
+"""Seconds that a command may take to end, once the session has."""
+
 
 class Interpreter:
-    def __init__(self, process: PrivateRig, console: Console) -> None:
+    def __init__(self, process: PrivateRig, console: Console, give_up: Callable[[], None]) -> None:
         self._process, self._console = process, console
+        self._last_resort = threading.Timer(_PATIENCE, give_up)
+        self._last_resort.daemon = True
         self._loops, self._awaits = Loops(process), ThreadsAwaits(lambda _: None)
         self._cells: list[Cell] = []
-        self._sites = Sites(self._hold, self._loops.beside)
+        self._sites = Sites(self._hold, self._loops.beside, lambda: self._interrupts.pressed)
         self._module = ModuleType("__shell__")  # so that dataclasses and pickle find their way back
         self._names = vars(self._module)
         self._count = self._status = 0
@@ -50,6 +58,8 @@ class Interpreter:
         except StrettoError:
             if not (self._leaving or self._process.report["outcome"]):  # or the report says why
                 raise
+        finally:
+            self._last_resort.cancel()
         return self._status
 
     @awaiting_anywhere
@@ -58,6 +68,7 @@ class Interpreter:
         self._process.relay_signals()
         on_signals(self._leave)
         signal.signal(signal.SIGINT, self._on_ctrl_c)
+        console.on_closed = lambda: self._leave(None)
         async with self._loops.connected(on_end=self._leave) as client:
             self._rig = rig = Rig(client.descriptions, self._loops, self._awaits)
             self._jobs = jobs = ThreadedJobs(rig, self._loops, console)
@@ -78,6 +89,7 @@ class Interpreter:
                 with self._interrupts.command():
                     await jobs.finish()
             self._leaving = True
+            self._last_resort.cancel()
             ignore_signals()
             jobs.dismiss()
 
@@ -92,6 +104,8 @@ class Interpreter:
         if not self._leaving:
             self._leaving = True
             self._console.end()
+            with suppress(RuntimeError):  # two threads have heard of the end at once
+                self._last_resort.start()
             interrupt_main_thread()
 
     async def _take(self, source: str) -> None:
@@ -138,6 +152,12 @@ class Interpreter:
             finally:
                 cell.jobs += [(index, job) for job in self._jobs.all[before:]]
             cell.done += 1
+        match cell.statements[-1:]:
+            case [ast.Assign(targets=[ast.Name(id=name)])] if self._is_block(name):
+                advice = f"It has not begun. Use `with {name}:`, or `background({name})`."
+                self._console.tell(advice, "note")
+            case _:
+                pass
         if any(value is self._commands[name] for name in ("help", "jobs", "exit")):
             command: Callable[[], None] | Any = value
             command()
@@ -145,6 +165,10 @@ class Interpreter:
             self._names["_"], cell.shown = value, True
             if not (isinstance(value, BackgroundJob) and any(value is job for _, job in cell.jobs)):
                 await display(value, await last_values(self._loops) if is_tabled(value) else {})
+
+    def _is_block(self, name: str) -> bool:
+        kind = type(self._names[name])
+        return kind.__module__ == "contextlib" and Need.ENTER in need_of(kind)
 
     def _hold(self, block: Any, source: str) -> BackgroundJob:
         return awaited(self._jobs.background(block, _title=source))

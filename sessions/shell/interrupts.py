@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 import trio
 
@@ -16,6 +17,7 @@ _BURST = 1.0
 """Seconds in which further presses are the same Ctrl-C, and leave the clean-up alone."""
 _RETRY = 0.005
 _FRAGILE = ("trio", "greenback", "outcome", "stretto.sessions", "stretto.control")
+_STOPS = trio.Cancelled, KeyboardInterrupt, Interrupted
 
 
 class Interrupts:
@@ -49,10 +51,22 @@ class Interrupts:
         self._strike(frame, even_clean_up=again)
 
     def _strike(self, frame: FrameType | None, even_clean_up: bool = False) -> None:
-        cleaning_up = isinstance(sys.exception(), trio.Cancelled | KeyboardInterrupt | Interrupted)
+        cleaning_up = isinstance(sys.exception(), _STOPS)
         if self._due and _users_code_runs(frame) and (even_clean_up or not cleaning_up):
             self._due = False
             raise KeyboardInterrupt
+
+
+def strike_thread(thread: int) -> None:
+    """Ends a computation that never waits, and so cannot notice that it has been cancelled."""
+    frame = sys._current_frames().get(thread)  # pyright: ignore[reportPrivateUsage]
+    error: Any = sys._current_exceptions().get(thread)  # pyright: ignore[reportPrivateUsage]
+    error = error[1] if sys.version_info < (3, 12) and error else error
+    if _users_code_runs(frame) and not isinstance(error, _STOPS):
+        import ctypes
+
+        interrupt = ctypes.py_object(KeyboardInterrupt)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), interrupt)
 
 
 def _users_code_runs(frame: FrameType | None) -> bool:

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .awaiting import Need
-from .cells import calls, is_deferred, is_step, site_of
+from .cells import calls, is_deferred, is_step
 from .names import is_ours, resolve, verb_of
+from .sites import site_of
 
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.GeneratorExp
 _READ_TO_THE_END = {"sum", "min", "max", "list", "tuple", "set", "dict", "sorted", "join", "mean"}
@@ -117,10 +118,15 @@ class Keywords(ast.NodeTransformer):
             return Need.AWAIT
         if need:
             return need & (Need.AWAIT | Need.NOTHING) or Need.NOTHING
-        if inspect.iscoroutinefunction(function) or verb_of(function) in ("command", "get", "set"):
+        if self._is_async(node.func):
             return Need.AWAIT
         unknown = function is None and getattr(node.func, "attr", "") in self._commands
         return Need.NOTHING | (Need.AWAIT if unknown else 0)
+
+    def _is_async(self, name: ast.expr) -> bool:
+        function = resolve(name, self._namespace)
+        waits = inspect.iscoroutinefunction(function) or ast.unparse(name) in self._async
+        return waits or verb_of(function) in ("command", "get", "set")
 
     def _guess_block(self, node: ast.AST) -> Need:
         match node:
@@ -171,6 +177,9 @@ class Keywords(ast.NodeTransformer):
             self.has_jobs = True
             if ast.unparse(node.func) == "cancel":
                 node.func = ast.Attribute(ast.Name("background", ast.Load()), "cancel", ast.Load())
+        if getattr(node.func, "attr", "") == "start_soon" and not self._is_async(node.args[0]):
+            self.used.add("later")
+            node.args.insert(0, ast.Name("later", ast.Load()))
         self.generic_visit(node)
         if Need.AWAIT not in need or (
             isinstance(parent, ast.Lambda) and self._handed_to_us(parent)

@@ -17,6 +17,7 @@ from ..link import Client
 from ..private import PrivateRig
 from .awaiting import awaiting_anywhere
 from .flag import Flag
+from .interrupts import strike_thread
 
 _WINDING_UP = 0.2
 """Seconds that a cancelled thread may take, before what it has started is undone anyway."""
@@ -56,7 +57,7 @@ class Loops:
         work: Callable[[], Awaitable[None]],
         then: Callable[[], object],
         context: Context | None = None,
-    ) -> None:
+    ) -> threading.Thread:
         """Runs `work` in a new thread. `then` comes however that ends, as when the rig is gone."""
 
         @awaiting_anywhere
@@ -66,12 +67,14 @@ class Loops:
 
         def run() -> None:
             try:
-                with suppress(StrettoError, OSError), ungrouped():
+                with suppress(StrettoError, OSError, KeyboardInterrupt), ungrouped():
                     trio.run(connected)
             finally:
                 then()
 
-        threading.Thread(target=(context or Context()).run, args=[run], daemon=True).start()
+        thread = threading.Thread(target=(context or Context()).run, args=[run], daemon=True)
+        thread.start()
+        return thread
 
     async def apart(self, work: Callable[[], Awaitable[None]]) -> None:
         """Awaits `work` in a new thread, for the present job. If it blocks, it is left behind."""
@@ -85,13 +88,16 @@ class Loops:
             except (Exception, SystemExit) as error:
                 errors.append(error)
 
-        self.start(run, over.set, copy_context())
+        thread = self.start(run, over.set, copy_context())
         try:
             await over.wait()
         finally:
             unwanted.set()
             with trio.move_on_after(_WINDING_UP, shield=True):
-                await over.wait()
+                while not over.is_set:
+                    with trio.move_on_after(_WINDING_UP / 10):
+                        await over.wait()
+                    strike_thread(thread.ident or 0)
         if errors:
             raise errors[0]
 

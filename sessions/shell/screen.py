@@ -74,9 +74,9 @@ class Screen(Console):
 
     def _run(self, started: Callable[[], None]) -> None:
         try:
-            with suppress(EOFError, OSError):  # the terminal was closed
-                running = self._app.run_async(started, False, handle_sigint=False)
-                self._loop.run_until_complete(running)
+            self._loop.run_until_complete(self._app.run_async(started, False, handle_sigint=False))
+        except (EOFError, OSError):  # under nohup, or in another session, no signal tells of it
+            self.on_closed()
         finally:
             self._closed = True
             started()

@@ -1,5 +1,6 @@
 """Starts the shell in the order that is quickest to a prompt, and ends it in the safest."""
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -21,6 +22,20 @@ def run_shell(start_rig: Callable[[Ask], "PrivateRig"], simulated: bool) -> int:
     def ask(question: str, check: Callable[[], object]) -> str:
         return consoles[0].ask(question, check)
 
+    def conclude(status: int) -> int:
+        from ..cli import launch
+
+        return launch.conclude(process.report) or status
+
+    def give_up() -> None:
+        """From another thread, when the session has ended and the user's code will not."""
+        try:
+            with last:
+                process.close(KeyboardInterrupt())
+            conclude(1)
+        finally:
+            os._exit(1)
+
     # The console outlasts the rig, which may have to ask for a device to be switched off by hand.
     with ExitStack() as last, start_rig(ask) as process:
         if sys.stdin.isatty() and sys.stdout.isatty():
@@ -36,10 +51,8 @@ def run_shell(start_rig: Callable[[Ask], "PrivateRig"], simulated: bool) -> int:
         from .interpreter import Interpreter
 
         try:
-            status = Interpreter(process, console).run()
+            status = Interpreter(process, console, give_up).run()
         finally:
             ignore_signals()
             console.working(True)
-    from ..cli.launch import conclude
-
-    return conclude(process.report) or status
+    return conclude(status)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from ...devices import Member, Quantity, Receipt, StrettoError
+from .docstrings import parameter_docs
 from .names import verb_of
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _PATIENCE = 2.0
 """Seconds that an instrument may take to give a value for a table."""
+_NARROW = 66
 _WHOLE = ("device", "parameter", "unit")
 _TONES = {"fault": "bold red"} | dict.fromkeys(
     ("on", "running", "dispensing", "moving", "acquiring", "counting", "paused"), "yellow"
@@ -63,6 +65,10 @@ def limits_of(member: Member) -> str:
     return f"from {ends[0]}" if math.isinf(high) else " to ".join(ends)
 
 
+def _unit_of(member: Member) -> str:
+    return format(Quantity(0, member.unit or "")).partition(" ")[2]
+
+
 def table(*headings: str) -> "Table":
     from rich.table import Table
 
@@ -73,12 +79,15 @@ def table(*headings: str) -> "Table":
     return made
 
 
+def _width() -> int:
+    return shutil.get_terminal_size((120, 24)).columns
+
+
 def render(*things: object) -> None:
     """Prints in one piece, so that no event comes between the lines."""
     from rich.console import Console
 
-    width = shutil.get_terminal_size((120, 24)).columns
-    console = Console(width=width, force_terminal=sys.stdout.isatty(), markup=False, emoji=False)
+    console = Console(width=_width(), force_terminal=sys.stdout.isatty(), markup=False, emoji=False)
     with console.capture() as captured:
         for thing in things:
             console.print(thing, highlight=False)
@@ -128,7 +137,9 @@ async def _tabulate(devices: list[Any], known: Mapping[str, Any], only: str = ""
                     values[device.name, name] = known[path]
                 elif only in ("", name) or name == "state":
                     nursery.start_soon(read, device, name)
-    rows = table("device", "state", "parameter", "value", "unit", "limits")
+    # Rather no limits than a number that is broken across lines.
+    columns = 6 if _width() >= _NARROW else 5
+    rows = table(*("device", "state", "parameter", "value", "unit", "limits")[:columns])
     for device in devices:
         state = str(values[device.name, "state"])
         head = _styled(device.name, "bold"), _styled(state, _TONES.get(state, ""))
@@ -136,9 +147,9 @@ async def _tabulate(devices: list[Any], known: Mapping[str, Any], only: str = ""
         for name, member in shown:
             value = values[device.name, name]
             if len(devices) == 1 or not hasattr(value, "__struct_fields__"):
-                unit = format(Quantity(0, member.unit or "")).partition(" ")[2]
                 limits = limits_of(member) or "settable" * (member.kind == "setting")
-                rows.add_row(*head, name, _as_text(value), unit, _styled(limits, "dim"))
+                cells = *head, name, _as_text(value), _unit_of(member), _styled(limits, "dim")
+                rows.add_row(*cells[:columns])
                 head = "", ""
         if not shown:
             rows.add_row(*head)
@@ -176,13 +187,13 @@ def explain(thing: Any) -> None:
         for name, member in public_members(thing).items():
             call = "(...)" if member.signature.strip("()") else "()"
             callable_ = member.kind in ("command", "stream")
-            rows.add_row(_styled(name + call * callable_, "bold"), _about(member))
+            rows.add_row(_styled(name + call * callable_, "bold"), _about(thing, name))
         render(_styled(f"rig.{thing.name}", "bold"), thing.description.help, "", rows)
     elif is_parameter(thing) or verb_of(thing) in ("get", "set"):
         member, path = member_of(thing), f"rig.{thing.name}"
         example = f"{(member.limits or (1, 1))[0]:g} {member.unit}".replace("-inf", "1").strip()
         calls = f"{path}.get()" + f'   {path}.set("{example}")' * (member.kind == "setting")
-        render(_styled(calls, "bold"), _about(member))
+        render(_styled(calls, "bold"), _about(thing.device, path.rpartition(".")[2]))
     elif verb_of(thing):
         member = member_of(thing)
         render(_styled(f"rig.{thing.name}{member.signature}", "bold"), member.help)
@@ -197,8 +208,10 @@ def explain(thing: Any) -> None:
         print(pydoc.plain(pydoc.render_doc(thing, "%s")))
 
 
-def _about(member: Member) -> str:
+def _about(device: Any, name: str) -> str:
+    member = (about := device.description).members[name]
     if member.kind in ("command", "stream"):
         return summary(member.help)
-    facts = [f"A {member.kind}" + f" in {member.unit}" * bool(member.unit), limits_of(member)]
-    return f"{', '.join(filter(None, facts))}. {member.help}".strip()
+    facts = [f"A {member.kind}" + f" in {_unit_of(member)}" * bool(member.unit), limits_of(member)]
+    doc = parameter_docs(about.driver, about.family).get(name, "")
+    return f"{', '.join(filter(None, facts))}. {doc}".strip()

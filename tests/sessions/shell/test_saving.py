@@ -68,6 +68,10 @@ CASES = [
         "while not heard:\n    await trio.sleep(0.01)\nawait background.cancel(2)",
     ),
     (
+        'async with trio.open_nursery() as n:\n    n.start_soon(print, "= soon")',
+        'async with trio.open_nursery() as n:\n    n.start_soon(later, print, "= soon")',
+    ),
+    (
         '@step\ndef warm():\n    rig.bath.setpoint.set("22 degC")\nwarm()',
         '@step\nasync def warm():\n    await rig.bath.setpoint.set("22 degC")\nawait warm()',
     ),
@@ -77,14 +81,20 @@ CASES = [
 def test_the_saved_protocol_has_each_await_and_does_what_was_typed(tmp_path):
     def stretto(*args, typed=""):
         done = subprocess.run(
-            [STRETTO, *args], input=typed, cwd=tmp_path, capture_output=True, text=True
+            [STRETTO, *args, "--rig", "rig.toml"],
+            input=typed,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
         )
         return done, [line for line in done.stdout.splitlines() if line.startswith("= ")]
 
+    tables = (f'[{name}]\ndriver = "simulated-{name}"\n' for name in ("laser", "pump", "bath"))
+    (tmp_path / "rig.toml").write_text("".join(tables))
     typed = "\n".join([*(source for source, _ in CASES), 'save("assay.py")'])
     shell, said = stretto("shell", typed=typed)
     assert shell.returncode == 1  # since some lines failed
-    assert "= 4.0 mW 2.0 mW 1 2" in said and len(said) == 11, shell.stdout + shell.stderr
+    assert "= 4.0 mW 2.0 mW 1 2" in said and len(said) == 12, shell.stdout + shell.stderr
     protocol = (tmp_path / "assay.py").read_text()
     for _, saved in CASES:
         assert indent(dedent(saved), 8 * " ") in protocol

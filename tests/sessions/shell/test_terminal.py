@@ -66,11 +66,14 @@ def check_tables_and_help_tell_what_a_device_has(shell, _):
     assert re.search(r"rate +60 +µL/min", shell.run("rig.pump"))
     assert "Pumps a volume at the set rate" in shell.run("rig.pump.dispense?")
     assert "Switches the light off" in shell.run("help(rig.laser)")
+    assert "landings" in shell.run("rig.counter.rate?")
     assert "Nothing was done" in shell.run("rig.laser.on")
 
 
 def check_errors_are_short_and_take_back_what_the_command_started(shell, _):
     assert "Did you mean 'laser'?" in shell.run("rig.lazer")
+    early = 'when(rig.laser.power, dispense(rig.pump, "1 mL"), above="1 mW")'
+    assert "not its call" in shell.run(early)
     assert "SyntaxError" in shell.run("rig.laser.on(); )")
     text = shell.run("def f():\n    1 / 0\nrig.pump.start(); f()")
     assert "in f\n    1 / 0" in text and "stretto" not in text
@@ -84,6 +87,8 @@ def check_ctrl_c_stops_the_command_and_only_what_that_started(shell, _):
         "rig.pump.start(); time.sleep(99)",
         "rig.pump.start(); threading.Event().wait()",
         "rig.pump.start()\nwhile True: print(end='')",
+        "rig.pump.start()\nwhile True:\n try: time.sleep(9)\n except: pass",
+        "rig.pump.start()\ntry: time.sleep(99)\nexcept KeyboardInterrupt: heeded = 6 * 7",
         "rig.pump.start()\nwhile True: rig.laser.power.get()",
     ]:
         shell.start(work)
@@ -94,6 +99,7 @@ def check_ctrl_c_stops_the_command_and_only_what_that_started(shell, _):
         shell.run("0")
         states = shell.run("rig.laser.state.get(), rig.pump.state.get()")
         assert "('on', 'stopped')" in states
+    assert "42" in shell.run("heeded")
 
 
 def check_jobs_and_reactions_go_on_while_the_foreground_blocks(shell, _):
@@ -128,6 +134,9 @@ def check_cancelling_a_job_stops_what_it_started_even_if_it_blocks(shell, _):
     shell.see("pump 60 µL/min")
     assert "cancelled: stuck()" in shell.run("cancel(job.number)")
     assert "'stopped'" in shell.run("gate.set(); rig.pump.state.get()")
+    shell.run("def spin():\n try:\n  gate.set()\n  while True: pass\n finally: gate.set()")
+    source = "gate.clear(); job = background(spin); gate.wait(); gate.clear(); job.cancel()"
+    assert "True" in shell.run(f"{source}; gate.wait(50)")
 
 
 def check_events_come_above_a_half_typed_line(shell, _):
@@ -187,7 +196,9 @@ def test_however_the_shell_ends_the_rig_is_made_safe(lab, how):
     with Terminal(lab.folder, "--rig", "rig.toml", "--out", "run") as shell:
         shell.run("rig.laser.on()")
         # This holds the GIL, so no Python code of the shell can see the key.
-        shell.start("import ctypes; rig.pump.start(); ctypes.PyDLL(None).sleep(99)")
+        work = "import ctypes; rig.pump.start(); ctypes.PyDLL(None).sleep(99)"
+        deaf = "import time\nwhile True:\n try:\n  while True: time.sleep(9)\n except: pass"
+        shell.start(f"try: {work}\nfinally: exec({deaf!r})" if how == "closed" else work)
         lab.wait_for(lambda: lab.still_on() == ["laser", "pump"])
         if how == "ctrl-d":
             shell.press(CTRL_C)
