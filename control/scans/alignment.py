@@ -15,7 +15,7 @@ from .asking import search
 from .blocks import lock, rig_of, stash
 from .optimisers import Objective, Optimum, budget_of, stay_blind
 from .sweeps import whole, within
-from .visits import Visits, columns, visiting
+from .visits import Visits, columns, load, visiting
 
 DARK = 0.005
 """Below this share of full scale, an image is mostly noise."""
@@ -109,6 +109,7 @@ async def set_angle(
     The brightest angle between `low` and `high` counts as a reflectivity of 1, so the range must
     reach off the resonance. The exposure is shortened as needed meanwhile, and then put back.
     """
+    await load("scipy.optimize")
     from scipy.optimize import brentq
 
     rig, target = rig_of("set_angle", [angle]), magnitude(reflectivity, "")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ...devices import Amount, StrettoError
 from . import plan, refining
 from .sweeps import Sweep, whole
-from .visits import columns, labelled, visiting
+from .visits import columns, labelled, load, visiting
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -40,6 +40,8 @@ async def scan(
             raise StrettoError("refine needs a grid with at least two values on each axis")
         whole("a refined scan's number of points", total + refine, 2, refining.MAX_POINTS)
     layout = "list" if paired else "adaptive" if refine else "grid"
+    if refine and len(sweeps) > 1:
+        await load("scipy.spatial")
     async with visiting(name, layout, sweeps, read, settle, average) as visits:
         await visits.take_planned()
         guide = next(iter(columns(read, [axis.name for axis in visits.plan.axes])))
@@ -52,4 +54,5 @@ async def scan(
 
 async def latest_scan(rig: Any) -> "Dataset":
     """The scan or optimisation that began last, with the points that it has so far."""
+    await load("xarray")
     return labelled(*await rig.scans.latest())

@@ -1,12 +1,15 @@
 """An open scan in the user's process: takes points, with the user's own functions if any."""
 
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
+import trio
 
 from ...devices import Amount, Quantity, StrettoError, magnitude, plain, quantity
 from .blocks import is_parameter, lock
@@ -84,6 +87,12 @@ class Visits:
         return plain(result)
 
 
+async def load(module: str) -> None:
+    """Imports in a thread, since reactions, and under `open_rig` interlocks, share this loop."""
+    if module not in sys.modules:
+        await trio.to_thread.run_sync(import_module, module)
+
+
 def labelled(plan: dict[str, Any], points: list[Any], outcome: str) -> "Dataset":
     from ...acquisition.runs.scans import ScanRecord
 
@@ -99,6 +108,7 @@ def columns(read: Any, taken: Sequence[str] = ()) -> dict[str, Any]:
         pairs = [(None, thing) for thing in things]
     named: dict[str, Any] = {}
     for name, thing in pairs:
+        thing = thing.rig[thing.name] if getattr(thing, "verb", "") == "get" else thing
         if is_parameter(thing):
             name = name or thing.name + ".read" * (thing.name in taken)
         elif callable(thing):
@@ -140,6 +150,7 @@ async def visiting(
     functions = {key: thing for key, thing in named.items() if key not in parameters}
     units = {key: thing.unit for key, thing in parameters.items()} | dict.fromkeys(functions)
     rig = sweeps[0].setting.rig
+    await load("scipy.optimize" if layout == "optimiser" else "xarray")
     async with lock(*(sweep.setting.device for sweep in sweeps), name=name):
         axes = [await sweep.axis() for sweep in sweeps]
         sources = [thing.name for thing in parameters.values()]
