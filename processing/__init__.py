@@ -22,6 +22,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
     if not name.startswith("_") and name not in (*_PACKAGES, "opencl", "landings"):
         for package in _PACKAGES:
             module = import_module(f".{package}", __name__)
