@@ -64,7 +64,8 @@ class FrameStream:
         return self
 
     async def __anext__(self) -> Frame:
-        await trio.lowlevel.checkpoint()
+        # A turn of the loop costs more than a small frame, so frames that came together share one.
+        await (trio.lowlevel.checkpoint_if_cancelled if self._ready else trio.lowlevel.checkpoint)()
         while not (self._ready or self._ended or self._closed):
             await self._await_more()
         if (frame := self.take(0)) is None:
