@@ -64,8 +64,8 @@ def export(
     format
         For a name with no such ending. With csv, it becomes a folder of all tables.
     table
-        For a .csv file: landings (the default), measurements, readings, events, frames,
-        intervals, gaps, or scan-1 and so on.
+        For a .csv file: landings, measurements, readings, events, frames, intervals, gaps, or
+        scan-1 and so on. By default the file's namesake, or else landings.
     counting
         Only the frames of this counting, from 1.
     frames

@@ -87,7 +87,7 @@ def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab, monkeypatch)
     assert sent(lab) == ["0.01 uL", "0.02 uL", "500 uL", "400 uL", "0.04 uL", "0.03 uL"]
 
 
-def test_ctrl_z_pauses_a_protocol_that_blocks_and_its_death_is_followed_by_the_rinse(lab):
+def test_ctrl_z_pauses_a_protocol_that_blocks_and_its_death_is_followed_by_undo_and_rinse(lab):
     body = """
     from stretto.control.protocols import rinse_after_fault
     await rinse_after_fault(rig.pump, "0.05 uL", rate="60 uL/min")
@@ -99,7 +99,9 @@ def test_ctrl_z_pauses_a_protocol_that_blocks_and_its_death_is_followed_by_the_r
         os.killpg(lab.process.pid, signal.SIGTSTP)
         lab.wait_for(lambda: lab.still_on() == still_on)  # noqa: B023
     os.kill(blocked, signal.SIGKILL)
-    lab.ends(1, "failed")
+    assert "protocol's process died" in lab.ends(1, "failed")
+    undone = [e["source"] for e in lab.run.events if e["data"].get("caller") == "undo"]
+    assert undone == ["laser.off", "pump.stop"]
     assert sent(lab) == ["0.05 uL"]
 
 

@@ -41,12 +41,6 @@ def test_without_a_rig_file_the_simulated_rig_is_used_and_named(lab):
     assert "rig.pump.start" in protocol["source"]
 
 
-def test_a_value_past_a_limit_gives_one_line_with_the_protocols_line(lab):
-    assert lab.start('await rig.laser.power.set("1 W")').ends(1, "failed") == (
-        "Error: assay.py, line 6: laser.power: 1 W is outside the limits of 0 mW to 40 mW\n"
-    )
-
-
 def test_a_bug_shows_only_the_users_frames(lab):
     error = lab.start("import json\njson.loads('{')").ends(1, "failed")
     assert 'File "assay.py", line 7' in error
@@ -142,13 +136,6 @@ def test_a_stopped_protocol_can_wind_up_but_not_switch_on_again(lab):
     """
     lab.start(body).ends(130, "interrupted")
     assert "StateError" in lab.out
-
-
-def test_when_the_protocols_process_is_killed_its_undo_runs(lab):
-    os.kill(lab.start(HOLD_THE_GIL).pid("protocol"), signal.SIGKILL)
-    assert "protocol's process died" in lab.ends(1, "failed")
-    undone = [e["source"] for e in lab.run.events if e["data"].get("caller") == "undo"]
-    assert undone == ["laser.off", "pump.stop"]
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
@@ -259,8 +246,11 @@ def test_values_errors_and_cancellation_cross_between_the_processes(lab):
         async with trio.open_nursery() as nursery:
             for question in [("laser", "on"), ("pump", "stopped")] * 50:
                 nursery.start_soon(ask, *question)
+        await rig.laser.power.set("1 W")
     """
-    lab.start(body).ends(0, "completed")
+    assert lab.start(body).ends(1, "failed") == (
+        "Error: assay.py, line 28: laser.power: 1 W is outside the limits of 0 mW to 40 mW\n"
+    )
 
 
 def test_a_stream_loses_nothing_to_cancelled_waits_and_its_failure_ends_the_block(lab):
