@@ -188,6 +188,11 @@ def _measurements(entry: Any, run: Run) -> None:
     for heading in sheet:
         cells = np.array([one.row.get(heading, "") for one in measurements], object)
         _field(group, f"sheet_{heading}", cells, long_name=heading)
+    for region in dict.fromkeys(name for one in measurements for name in one.regions):
+        parts = [one.region(region) if region in one.regions else None for one in measurements]
+        for name in ("count", "valid_area_px", "rate", "rate_error"):
+            values = np.array([part and getattr(part, name) for part in parts], float)
+            _field(group, f"region_{region}_{name}", values, long_name=f"{name} in {region}")
 
 
 def _table(entry: Any, name: str, columns: Mapping[str, str], rows: Iterable[Any]) -> Any:

@@ -83,7 +83,7 @@ class Summary(msgspec.Struct, frozen=True):
             lines += [line for line in self.counted() if line[0].startswith(("Lost", "Recorded"))]
         lines += [("Measured" * (n == 0), str(one)) for n, one in enumerate(self.measurements)]
         lines += [("Problem", problem) for problem in self.problems]
-        return "\n".join(f"{label:<13}{text}" for label, text in lines)
+        return "\n".join(f"{label:<12} {text}" for label, text in lines)
 
     def counted(self) -> list[tuple[str, str]]:
         """The totals of counting, each as a label and a text."""
@@ -97,8 +97,8 @@ class Summary(msgspec.Struct, frozen=True):
             ("Landings", f"{self.confirmed:,} confirmed"),
             ("Rate", self.rate_text),
             *(
-                ("Regions" * (n == 0), f"{name}: {part.count:,}, {self.region(name).rate_text}")
-                for n, (name, part) in enumerate(self.regions.items())
+                (f"In {name}", f"{part.count:,}, {self.region(name).rate_text}")
+                for name, part in self.regions.items()
             ),
             ("Valid time", time),
             ("Valid area", area),

@@ -15,11 +15,12 @@ STAGE {
     const long start = (item - WINDOW + 1) * BLOCK - before;
     const int2 corner = CLAMP(2 * entry.xy - SIDE / 2, (int2)0, (frames_layout.xy & ~1) - SIDE);
     const float2 seen = convert_float2(2 * entry.xy - corner) + 0.5f;
-    global const float *usable =
-        AT(change, item) + 2 * PLANE(change) + corner.y / 2 * WIDTH(change) + corner.x / 2;
-#define FRAME(t) (AT(frames, start + (t)) + corner.y * width + corner.x)
+    global const float *usable = AT(change, item) + 2 * PLANE(change);
+#define FRAME(t, corner) (AT(frames, start + (t)) + corner.y * width + corner.x)
 #define LIGHT(frame, v) (PIXELS(frame + (v) / 4 * width + (v) % 4 * 8) - black)
-#define USABLE(v) (LOAD(usable + (v) / 8 * WIDTH(change) + (v) % 4 * 4).s00112233 > 0.0f)
+#define USABLE(v, corner) \
+    (LOAD(usable + (corner.y / 2 + (v) / 8) * WIDTH(change) + corner.x / 2 + (v) % 4 * 4) \
+         .s00112233 > 0.0f)
 
     // With a black level, or a mean that has saturated pixels in it, this place follows the mean
     // brightness more or less than in proportion. The nuisances say by how much.
@@ -35,35 +36,64 @@ STAGE {
     SHARE(t, count) gains[t] = 1.0f / (trace[t] + excess * (trace[t] - trace[0]));
 
     // The trace: each frame under a filter of the size at which the peak was found.
-    SHARE(v, VECTORS) weights[v] = USABLE(v) ? bell_at(v, seen, guess) : ZERO;
-    SYNC;
     const int reach = 2.5f * guess + 1.0f;
-    const int top = MAX((int)seen.y - reach + 1, 0), bottom = MIN((int)seen.y + reach + 1, SIDE);
-    SHARE(t, count) {
-        global const TYPE(frames) *frame = FRAME(t);
-        float8 sum = ZERO;
-        for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * LIGHT(frame, v);
-        trace[t] = sum8(sum) * gains[t];
+    // Stripes are taken out of a faint one by the traces to each side, which bring in what lands
+    // there too.
+    const int2 tile = MIN(entry.xy / TILE, (int2)(HEIGHT(noise), noise_layout.z / 2) - 1);
+    const int own_tile = tile.y * HEIGHT(noise) + tile.x;
+    global const float *waves = AT(stripes, item) + 4 * own_tile;
+    global const float *quick_waves = waves + 2 * HEIGHT(noise) * noise_layout.z;
+    const float4 wave = vload4(0, waves[2] != 0.0f ? waves : quick_waves);
+    int2 aside[3] = {(int2)0};
+    int places = 1;
+    for (int side = -2; side < 3 && wave.z != 0.0f && way * peak < 2.0f * threshold; side += 4) {
+        const int2 shift = side * convert_int2(wave.xy), at = 2 * entry.xy + shift;
+        if (all(at > reach & at < frames_layout.xy - reach - 2)) aside[places++] = shift;
+    }
+    float light_here = 0.0f;
+    for (int place = 0; place < places; place++) {
+        // The same filter, with the square moved no further than the frame allows.
+        const int2 moved = CLAMP(corner + aside[place], (int2)0, (frames_layout.xy & ~1) - SIDE);
+        const float2 centre = seen + convert_float2(corner + aside[place] - moved);
+        SYNC;
+        SHARE(v, VECTORS) weights[v] = USABLE(v, moved) ? bell_at(v, centre, guess) : ZERO;
+        SYNC;
+        const int top = MAX((int)centre.y - reach + 1, 0);
+        const int bottom = MIN((int)centre.y + reach + 1, SIDE);
+        SHARE(t, count) {
+            global const TYPE(frames) *frame = FRAME(t, moved);
+            float8 sum = ZERO;
+            for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * LIGHT(frame, v);
+            merits[t] = sum8(sum) * gains[t];
+        }
+        SYNC;
+        const float light = MAX(merits[0], 1e-20f);
+        if (!place) light_here = light;
+        const float part = (light > 0.3f * light_here) * wave.z * light_here / MAX(places - 1, 1);
+        SHARE(t, count) trace[t] = place ? trace[t] - part * (merits[t] / light - 1.0f) : merits[t];
     }
     SYNC;
     float jitter = 1e-20f;
-    for (int t = 1; t < count; t++) jitter += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
+    for (int t = 1; t < count; t++)
+        jitter += fabs(trace[t] - trace[t - 1]) * (0.886f / (count - 1));
     if (MEMBER == 0) {
         sums[0] = 0.0f;
-        for (int t = 0; t < count; t++) sums[t + 1] = sums[t] + way / jitter * (trace[t] - trace[0]);
+        for (int t = 0; t < count; t++)
+            sums[t + 1] = sums[t] + way / jitter * (trace[t] - trace[0]);
     }
     SYNC;
 
     // What the long windows show here beyond pixel noise, and the drift that was taken out of them,
     // tell how steep a slope is to be expected.
-    const int2 tile = MIN(entry.xy / TILE, (int2)(HEIGHT(noise), noise_layout.z / 2) - 1);
-    const float calm = AT(noise, item)[4 * (tile.y * HEIGHT(noise) + tile.x) + scale] * floors[scale];
+    const float calm = AT(noise, item)[4 * own_tile + scale] * floors[scale];
     float8 pattern[4], steepness;
     const int bin = entry.y * WIDTH(change) + MAX(entry.x - 4, 0);
-    nuisances(pattern, &steepness, AT(change, item) + PLANE(change) + bin, WIDTH(change), PLANE(change));
+    nuisances(pattern, &steepness, usable - PLANE(change) + bin, WIDTH(change), PLANE(change));
     const float8 drift = amount.z * pattern[2] + amount.w * pattern[3];
     const float unrest = 1.0f / (calm * calm + 1e-9f) - 0.9f + sum8(drift * drift);
     const float stiffness = SPAN * SPAN * SPAN / 16.0f / unrest + 1.0f;
+    // The patch keeps its stripes, so there its slope is free.
+    const float give = wave.z != 0.0f ? 0.1f * stiffness : stiffness;
     const int leeway = quick ? BLOCK + 2 : 3 * BLOCK;
     const int earliest = before - leeway, latest = final ? before + leeway : count;
     const Stairs stairs = fit_stairs(sums, merits, count, earliest, latest, stiffness);
@@ -96,16 +126,17 @@ STAGE {
 
         // The patch: each pixel's step over its light, weighted as shot noise would have it. A
         // strong spot needs few frames, which keeps its neighbours out.
-        const int needed = final ? CLAMP(3200.0f / (step.height * step.height), 12, SPAN) : 2 * BLOCK;
+        const int needed =
+            final ? CLAMP(3200.0f / (step.height * step.height), 12, SPAN) : 2 * BLOCK;
         const int from = MAX(step.from, onset - needed), to = MIN(step.to, settled + needed);
         const float early = onset - from, late = to - settled;
         const float lever = 0.5f * (to + settled - onset - from);
-        const float tilt = lever / ((early * early * early + late * late * late) / 12.0f + stiffness);
+        const float tilt = lever / ((early * early * early + late * late * late) / 12.0f + give);
         SYNC;
         float8 light[(VECTORS + TEAM - 1) / TEAM], rise[(VECTORS + TEAM - 1) / TEAM];
         SHARE(v, VECTORS) light[v / TEAM] = rise[v / TEAM] = ZERO;
         for (int t = from; t < to; t = t + 1 == onset ? settled : t + 1) {
-            global const TYPE(frames) *frame = FRAME(t);
+            global const TYPE(frames) *frame = FRAME(t, corner);
             const float time = t + 0.5f - 0.5f * (t < onset ? from + onset : settled + to);
             const float part = gains[t] * ((t < onset ? -1.0f / early : 1.0f / late) - tilt * time);
             const float base = t < onset ? gains[t] / early : 0.0f;
@@ -114,14 +145,14 @@ STAGE {
                 rise[v / TEAM] += part * pixels, light[v / TEAM] += base * pixels;
             }
         }
-        // A step beside the peak's own may be a neighbour's, which takes a second look at its place.
+        // A step beside the peak's own may be a neighbour's, which takes a second look there.
         Spot spot = {seen};
         float2 strayed;
         for (int look = 0; look == 0 || (look == 1 && n && length(strayed) > 1.5f); look++) {
             SHARE(v, VECTORS) {
                 const float8 was = light[v / TEAM];
                 changes[v] = was > 0.0f ? way * rise[v / TEAM] / was : ZERO;
-                weights[v] = USABLE(v) & was > 0.0f ? was : ZERO;
+                weights[v] = USABLE(v, corner) & was > 0.0f ? was : ZERO;
             }
             const float2 aim = spot.centre;
             spot = fit_spot(changes, weights, aim, n ? MAX(guess, sigmas[1]) : guess, scratch);
@@ -134,11 +165,12 @@ STAGE {
             const float2 away = spot.centre - seen, place = convert_float2(corner) + spot.centre;
             const float2 blend = spot.sigma * spot.sigma + guess * guess;
             const float overlap = n ? MAX(exp(-0.5f * dot(away, away / blend)), 0.1f) : 1.0f;
-            const float slow = AT(score, item)[scale * PLANE(score) + entry.y * WIDTH(score) + entry.x];
+            const float slow =
+                AT(score, item)[scale * PLANE(score) + entry.y * WIDTH(score) + entry.x];
             local const float *patch = (local const float *)changes;
             // Far from the peak, the fit has found a neighbour. A spot that is no higher than the
             // mean under the filter is the edge of something larger.
-            record[0] = spot.height > 0.6f * step.height * jitter / fabs(base)
+            record[0] = spot.height > (places > 1 ? 1.0f : 0.6f) * step.height * jitter / fabs(base)
                         && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess)
                         && MIN(spot.sigma.x, spot.sigma.y) < WIDEST
                         && share / overlap * way * peak >= threshold && !is_one_pixel(patch, spot)

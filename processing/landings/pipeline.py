@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import LANES, Constant, Host, Kernel, Sparse, Stage, source_beside
+from ..graph import LANES, Constant, Host, Kernel, Sparse, Stage, Tap, source_beside
 from ..statistics import brightness, motion
 from ..statistics.planes import bin2
 from .areas import MASKED, Zones
@@ -88,7 +88,8 @@ def pipeline(
     taps = np.array([_taps(math.hypot(sigma, 0.5) / 2) for sigma in settings.sigmas])
     # What each filter leaves of white noise of deviation 1.
     floors = 2 * np.sum(taps**2, axis=1) - taps[:, 0] ** 2
-    noise, score = _score(change, _filtered(residual, taps), floors, columns, settings.sign)
+    stripes, filtered = _filtered(residual, taps, floors[1], columns, settings.sign)
+    noise, score = _score(change, filtered, floors, columns, settings.sign)
 
     peaks = _kernel(
         "peaks",
@@ -102,6 +103,7 @@ def pipeline(
         halo=None,
     )
     lately = {"windows": windows, "change": change, "fit": fit, "noise": noise, "score": score}
+    lately["stripes"] = stripes
     return Sparse(
         "measure",
         _source("nuisance", "trace", "spot", "measure"),
@@ -156,13 +158,28 @@ def _taps(sigma: float) -> NDArray[np.float64]:
     return taps / (2 * taps.sum() - taps[0])
 
 
-def _filtered(residual: Stage, taps: NDArray[np.float64]) -> Stage:
-    """Six planes: the long windows at each scale, and then the short ones."""
+def _filtered(
+    residual: Stage, taps: NDArray[np.float64], floor: float, columns: int, sign: int
+) -> tuple[Stage, Stage]:
+    """The stripes, and six planes: the long windows at each scale, and then the short ones."""
     shape, defines = (6, *residual.shape[1:]), {"LANES": LANES, "TAPS": _floats(taps.flat)}
     down = _kernel("down", {"residual": residual}, shape, defines=defines, halo=LANES)
     blurred = _kernel("across", {"down": down}, shape, defines=defines, halo=LANES)
-    inputs = {"blurred": blurred.past(WINDOW - SHORT + _ASIDE)}
-    return _kernel("steady", inputs, shape, defines={**_TIMING, "ASIDE": _ASIDE})
+    history = WINDOW - SHORT + _ASIDE
+    inputs: dict[str, Stage | Tap] = {"blurred": blurred.past(history)}
+    defines = {**_TIMING, "ASIDE": _ASIDE, "HISTORY": history, "FLOOR": _floats([floor])}
+    grid, options = _tiles(shape[1], columns), {"defines": defines, "halo": None}
+    source = _source("waves", "stripes")
+    stripes = Kernel(
+        "stripes", source, inputs, (*grid[::-1], 4), grid=grid, scalars={"sign": sign}, **options
+    )
+    inputs = {**inputs, "stripes": stripes}
+    return stripes, Kernel("steady", _source("waves", "steady"), inputs, shape, **options)
+
+
+def _tiles(rows: int, columns: int) -> tuple[int, int]:
+    """The grid of square tiles, for both kinds of window."""
+    return math.ceil(columns / TILE), 2 * math.ceil(rows / TILE)
 
 
 def _score(
@@ -170,7 +187,7 @@ def _score(
 ) -> tuple[Stage, Stage]:
     # The mean root of the lower half of that noise.
     roots = math.gamma(0.75) * 2**0.25 / (2 * math.sqrt(math.pi)) * np.sqrt(floors) * _TILE_BIASES
-    grid = math.ceil(columns / TILE), 2 * math.ceil(filtered.shape[1] / TILE)
+    grid = _tiles(filtered.shape[1], columns)
     spread = _kernel(
         "spread",
         {"filtered": filtered, "change": change},

@@ -60,7 +60,7 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lobe_sigmas: float = 6.0
     """One that is weaker than `lobe_share` is a lobe, within this many widths of the other."""
     twin_sigmas: float = 3.5
-    """Any that came in the same frame is a lobe within this many widths."""
+    """A stronger one is a lobe within this many of the other's lengths."""
     least_shift: float = 0.02
     """Pixels that the image must move in a frame for vibration. Less is fitted and removed."""
     light_jump: float = 0.25

@@ -24,8 +24,10 @@ class Sighting:
     )  # fmt: skip
 
     def __init__(self, step: int, head: list[float], record: NDArray[np.float32]) -> None:
-        _, self.x, self.y, self.contrast, self.sigma, self.score = head[:6]
-        onset, self.lead, self.length, self.final, spread, self.error, self.long_sigma = head[6:]
+        (
+            _, self.x, self.y, self.contrast, self.sigma, self.score,
+            onset, self.lead, self.length, self.final, spread, self.error, self.long_sigma,
+        ) = head  # fmt: skip
         """`final` is 0 for an early sign, 2 for a peak's own step, and 1 for one beside that.
         `error` is the relative error of the step."""
         self.onset = step * BLOCK + int(onset)
@@ -62,8 +64,6 @@ class Sighting:
         spots are known to be `plain`, only a much weaker one can be a part.
         """
         apart = abs(self.onset - core.onset)
-        if apart > self.slack + 2:
-            return False
         share = abs(self.contrast / core.contrast) * math.sqrt(self.sigma / core.sigma)
         if share >= 1 or apart > self.slack + 2 * (share < settings.ring_share):
             return False

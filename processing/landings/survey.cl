@@ -57,6 +57,7 @@ STAGE {
         vstore8((float8)(least, jump, median(tremors), move, median(unrests), worst,
                          texture - 4.0f * unrest, 4.0f * unrest), 0, record);
         // A brightest bin that repeats is where the camera clips. By chance, it masks only itself.
-        vstore4((float4)(furthest, most.z, most.x == most.y ? most.x : INFINITY, unrest), 2, record);
+        const float ceiling = most.x == most.y ? most.x : INFINITY;
+        vstore4((float4)(furthest, most.z, ceiling, unrest), 2, record);
     }
 }

@@ -5,14 +5,15 @@
 #define MOST_CUTS 12
 
 // Stretch k is the frames from at[k] to at[k + 1]. Within the stretches, `tt` sums the squares of
-// the time, and `ty` its products with the trace. `stiffness` is the prior that holds the slope at 0.
+// the time, and `ty` its products with the trace. `stiffness` holds the slope towards 0.
 typedef struct { int count, at[MOST_CUTS + 2]; float tt, ty, stiffness; } Stairs;
 // A step over the frames `first` to `last`, between the level stretches `before` and `after`.
 typedef struct { int before, after, from, first, last, to; float height, error; } Step;
 
 // What cutting a stretch at `split` takes from the squared misfit, with the sign of the step.
 INLINE float gain(local const float *sums, const Stairs *s, int from, int split, int to) {
-    const float q = (float)((split - from) * (to - split)) / (to - from), apart = 0.5f * (to - from);
+    const float q = (float)((split - from) * (to - split)) / (to - from);
+    const float apart = 0.5f * (to - from);
     const float rise = MEAN(split, to) - MEAN(from, split), tt = s->tt + s->stiffness;
     const float height = rise - apart * s->ty / tt;
     return q * height * fabs(height) / (1.0f - q * apart * apart / tt);
@@ -101,8 +102,8 @@ INLINE Step clearest_step(local const float *sums, const Stairs *s, int earliest
     for (int k = 0; k + 1 < s->count;) {
         const Step p = step_after(sums, s, k);
         k = p.after;
-        if (p.last >= earliest && p.first <= latest && p.height * best.error > best.height * p.error)
-            best = p;
+        const bool within = p.last >= earliest && p.first <= latest;
+        if (within && p.height * best.error > best.height * p.error) best = p;
     }
     return best;
 }
@@ -115,7 +116,8 @@ INLINE float2 moment(local const float *sums, const Stairs *s, Step p) {
     const float centre = 0.5f * (p.from + p.first - 1);
     float3 moments = 0.0f;
     for (int t = MAX(p.first - 3 * BLOCK, p.from + 1); t < MIN(p.first + 3 * BLOCK, p.to); t++) {
-        const float late = t - p.first, level = middle + slope * (0.5f * (t + p.first - 1) - centre);
+        const float late = t - p.first;
+        const float level = middle + slope * (0.5f * (t + p.first - 1) - centre);
         const float odds = p.height * (late * level - (sums[t] - sums[p.first]));
         moments += native_exp(CLAMP(odds, -30.0f, 30.0f)) * (float3)(1.0f, late, late * late);
     }
@@ -144,19 +146,20 @@ INLINE int peers(local const float *sums, const Stairs *s, Step own) {
     return found;
 }
 
-// Whether the trace is below half the step before it and above that after it: at both ends, and for
-// most of the time, which leaves room for another particle that passes by.
+// Whether the trace is below half the step before it, and above that after it, for all but the time
+// that another particle takes to pass by. That may not end the trace soon after the step.
 INLINE bool stays(local const float *sums, const Stairs *s, Step p) {
     const float slope = s->ty / (s->tt + s->stiffness);
-    const float middle = MEAN(p.from, p.first) - slope * 0.5f * (p.from + p.first) + 0.5f * p.height;
+    const float middle = MEAN(p.from, p.first) + 0.5f * (p.height - slope * (p.from + p.first));
     int astray = 0;
     for (int k = 0; k < s->count; k++) {
         const int from = s->at[k], to = s->at[k + 1];
         const float level = MEAN(from, to) - slope * 0.5f * (from + to);
-        if (k <= p.before ? level > middle : k >= p.after && level < middle)
-            astray += k == 0 || k == s->count - 1 || (k == p.after + 1 && from < p.last + 2 * BLOCK)
-                          ? SPAN
-                          : to - from;
+        if (k <= p.before ? level <= middle : k < p.after || level >= middle) continue;
+        const int apart = k <= p.before ? p.first - to : from - p.last;
+        const bool at_an_end = k == 0 || k == s->count - 1;
+        if (apart < (at_an_end ? 4 * BLOCK : k > p.after ? 2 * BLOCK : 0)) return false;
+        astray += to - from;
     }
     return astray < 2 * BLOCK;
 }

@@ -82,17 +82,22 @@ class Tracker:
             )
 
     def _take(self, step: int, new: Sighting) -> None:
-        x, y, cells = new.x, new.y, self._cells
+        x, y, onset, slack, cells = new.x, new.y, new.onset, new.slack + BLOCK, self._cells
         left, top = int((x - RINGS) // _CELL), int((y - RINGS) // _CELL)
         near = [
             track
             for cell in ((left, top), (left + 1, top), (left, top + 1), (left + 1, top + 1))
             for track in cells[cell]
-            if -RINGS < track.best.x - x < RINGS and -RINGS < track.best.y - y < RINGS
+            if abs((best := track.best).onset - onset) <= slack + best.slack
+            and -RINGS < best.x - x < RINGS
+            and -RINGS < best.y - y < RINGS
         ]
         # One that was given up for lack of a final view may start again when that comes late.
-        known = (track for track in near if track.due >= step or track.best.final)
-        if same := near and [track for track in known if new.repeats(track.best)]:
+        if same := near and [
+            track
+            for track in near
+            if (track.due >= step or track.best.final) and new.repeats(track.best)
+        ]:
             if len(same) > 1:
                 same.sort(key=lambda track: abs(track.best.onset - new.onset))
             if same[0].due >= step and new.outranks(same[0].best):
@@ -140,9 +145,9 @@ class Tracker:
         )
 
     def _note_shape(self, core: Sighting, others: list[_Track]) -> None:
-        lobed = core.long_sigma > _OBLONG * core.sigma or any(
-            other.best.belongs_to(core, self._settings, plain=False) for other in others
-        )
+        lobed = core.long_sigma > _OBLONG * core.sigma
+        for other in others:
+            lobed |= other.best.belongs_to(core, self._settings, plain=False)
         self._lobed += (lobed - self._lobed) / _SHAPES
 
     def _announce(self, track: _Track) -> None:

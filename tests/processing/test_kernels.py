@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from stretto.acquisition import Batch, FrameInfo
-from stretto.processing.landings import Detector
+from stretto.processing.landings import Detector, DetectorSettings
 from stretto.processing.statistics import Meter
 
 
@@ -19,6 +19,22 @@ def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):
         landings = [a for findings in detector.follow([batch]) for a in findings.landings]
     found = sorted((a.frame, a.x, a.y) for a in landings if a.state == "confirmed")
     np.testing.assert_allclose(found, truth, atol=0.4)
+
+
+def test_a_landing_among_stripes_is_found_in_averaged_frames_and_its_region(device):
+    t, y, x = np.ogrid[:176, :35, :51]
+    rng = np.random.default_rng(4)
+    phase = np.cumsum(rng.normal(0, 0.05, t.shape), axis=0)
+    scene = 2000 * (1 + 0.02 * np.sin(x / 4 + y / 9 + phase))
+    scene[100:] *= 1 + 0.04 * np.exp(-((x - 24) ** 2 + (y - 17) ** 2) / 12)
+    batch = Batch(rng.poisson(scene).astype(np.uint16), range(176), [*map(FrameInfo, range(176))])
+    settings = DetectorSettings(
+        averaging=2, regions={name: ((10 * n, 0, 10, 35),) for n, name in enumerate("abc")}
+    )
+    with Detector((35, 51), np.uint16, settings, runtime=device) as detector:
+        landings = [a for findings in detector.follow([batch]) for a in findings.landings]
+    found = [(a.frame, a.region) for a in landings if a.state == "confirmed"]
+    assert found == [(pytest.approx(100, abs=2), "c")]
 
 
 def test_the_meter_reads_an_even_frame(device):

@@ -97,3 +97,19 @@ async def test_a_measurement_does_not_guess_the_dead_volume(open_bench):
         await rig.laser.on()
         with pytest.raises(StateError, match=r"under \[counter\] in the rig file, as dead_volume"):
             await rig.counter.measure("a", "1 s")
+
+
+async def test_a_measurement_counts_each_region_apart(open_bench):
+    halves = {"left": [0, 0, 128, 96], "right": [128, 0, 128, 96]}
+    counter = Counter(dead_volume="0 uL", mask=[0, 0, 64, 96], regions=halves)
+    async with open_bench(counter=counter) as rig:
+        await rig.laser.on()
+        await rig.pump.rate.set("240 uL/min")
+        await rig.pump.start()
+        sample = await counter.measure("stock", count=8)
+    run = open_run(rig.path)
+    left, right = sample.region("left"), sample.region("right")
+    assert run.measurements == [sample] and left.count + right.count == sample.count
+    assert left.valid_area_px == pytest.approx(right.valid_area_px / 2, rel=0.05)
+    assert (run.landings["region"] == "right").sum() == run.summary.regions["right"].count
+    assert "region.left.rate" in (rig.path / "measurements.csv").read_text()
