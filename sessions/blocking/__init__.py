@@ -11,10 +11,10 @@ from ..queue import fetching
 from .mirror import call, portal_of
 from .rig import BlockingRig, connect, open_portals, open_rig
 
-_LEFT_OUT = {
-    *("together", "step", "track", "rinse_after_fault"),  # they make sense only in a protocol
-    *("from_thread", "in_thread", "skip_past_sleeps"),
-    *("play", "depends_on", "fingerprint", "refuse_changed_files", "frame_period", "frame_timeout"),
+_BLOCKS = {
+    protocols: "ask dispense pause_when ramp rinse sheet wait_until",
+    feedback: "clip on pid when",
+    scans: "autofocus latest_scan live lock maximise minimise scan set_angle stash sweep within",
 }
 
 
@@ -33,9 +33,8 @@ def _counterpart(function: Callable[..., Any]) -> Callable[..., Any]:
 
 _blocks = {
     name: _counterpart(getattr(package, name))
-    for package in (protocols, feedback, scans)
-    for name in package.__all__
-    if name.islower() and name not in _LEFT_OUT
+    for package, names in _BLOCKS.items()
+    for name in names.split()
 }
 globals().update(_blocks)
 fetch = _counterpart(fetching.fetch)

@@ -120,8 +120,14 @@ def call(portal: Portal, function: Callable[..., Any], args: Any, kwargs: dict[s
     if args or kwargs:
         args = [_for_loop(_whole(value), composite) for value in args]
         kwargs = {key: _for_loop(_whole(value), composite) for key, value in kwargs.items()}
-    result = portal.run(lambda: function(*args, **kwargs), function.__name__ if composite else "")
+    job = function.__name__ if composite else ""
+    result = portal.run(lambda: function(*args, **kwargs), job, _stops(function))
     return Block(result, portal) if isinstance(result, Task) else result
+
+
+def _stops(function: Any) -> bool:
+    command = getattr(function, "verb", "") == "command"
+    return command and function.device.description.members[function.__name__].stops
 
 
 def _whole(value: Any) -> Any:

@@ -54,10 +54,11 @@ class Portal:
         self._token.run_sync_soon(self._main.leave.set)
         self._wait(self._main)
 
-    def run(self, work: Callable[[], Any], job: str = "") -> Any:
+    def run(self, work: Callable[[], Any], job: str = "", stops: bool = False) -> Any:
         """Calls `work` on the loop and awaits its result. A context manager gives an open Task.
 
         With the name of a `job`, what it has started is undone if it is interrupted or fails.
+        Work that `stops` something is done even if a block's failure is due to be raised.
         """
         if _inside.get() is self:  # users' code that a building block has called
             return work() if trio.lowlevel.in_trio_run() else from_thread(_result, work)
@@ -68,7 +69,12 @@ class Portal:
             raise StateError(f"{why}The rig has been closed; open it again to go on.")
         stack = self._stack
         try:
-            self._raise_failure(stack)
+            try:
+                self._raise_failure(stack)
+            except Exception:
+                if stops:
+                    self.run(work, job, stops)
+                raise
             if not stack.job:
                 name = threading.current_thread().name.replace("MainThread", "main")
                 stack.job = self._run(stack, lambda: self.rig.job(name))
@@ -106,7 +112,10 @@ class Portal:
 
     def end_command(self, error: BaseException | None) -> None:
         """What was started since the last command is kept, or after an error undone."""
-        if job := self._stack.job:
+        stack = self._stack
+        if job := stack.job:
+            for block in stack.blocks[: stack.blocks.index(job) : -1] if error else ():
+                self.close(block, error)  # or the next command would fail for it
             self.close(job, error)
 
     def in_waiting_thread(self, work: Callable[[], object]) -> bool:

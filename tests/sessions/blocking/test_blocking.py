@@ -147,6 +147,12 @@ def test_a_notebook_undoes_an_interrupted_cell_and_its_death_makes_the_rig_safe(
         asleep = "rig.pump.start(); print(flush=True)\nwhile True: time.sleep(0.01)"
         assert cell(asleep, output_hook=interrupt, stop_on_error=False) == "KeyboardInterrupt"
         assert lab.still_on() == ["laser"]
+        failing = "w = when(rig.laser.power, lambda _: 1 / 0, above='{}'); "
+        assert cell(failing.format("1 kW") + "[][0]", stop_on_error=False) == "IndexError"
+        assert not cell("assert not rig.reactions.active.get(); rig.pump.start()")
+        failed = "\nwhile not w._task.ended: time.sleep(0.01)\nrig.pump.stop()"
+        error = cell(failing.format("-1 W") + failed, stop_on_error=False)
+        assert (error, lab.still_on()) == ("ZeroDivisionError", ["laser"])
         asking = "assert rig.journal.ask('Which well?') == 'B2'; rig.pump.start()"
         assert not cell(asking, stdin_hook=lambda _: notebook.input("B2"))
         assert lab.still_on() == ["laser", "pump"]
