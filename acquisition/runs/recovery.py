@@ -58,6 +58,9 @@ def finish(run: Run) -> None:
     try:
         for counting in run.recordings:
             counting.stack.sync()
+        for clip in run.path.glob("clips/*.tif"):
+            with clip.open("r+b") as file:
+                os.fsync(file)
     except OSError as error:
         raise StrettoError(f"The frames of {run.path} may not be on the disk: {error}.") from None
     if run.countings:
