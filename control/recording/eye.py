@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,6 +78,7 @@ class Eye:
             while (done := len(infos)) < count:
                 batch = await look.take(count - done)
                 part = memory[done : done + len(batch)]
-                await trio.to_thread.run_sync(batch.memory.take, batch.slots, 0, part, "clip")
+                copy = partial(np.take, batch.memory, batch.slots, 0, out=part, mode="clip")
+                await trio.to_thread.run_sync(copy)
                 infos += batch.infos
         return Batch(memory, range(count), infos)

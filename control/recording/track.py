@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import trio
@@ -31,12 +31,13 @@ class Place(NamedTuple):
 def place_at(samples: Sequence[Sample], time: float) -> Place:
     """A parabola through the nearest readings, as a stage moves at a steady speed or gains it."""
     after = bisect(samples, (time,))
-    times, slacks, values = np.array(samples[max(after - _NEIGHBOURS, 0) : after + _NEIGHBOURS]).T
+    near: Any = np.array(samples[max(after - _NEIGHBOURS, 0) : after + _NEIGHBOURS]).T
+    times, slacks, values = near[0], near[1], near[2]
     straight = float(np.interp(time, times, values))
     if len(times) < 4 or not np.ptp(values):
         return Place(straight, 0)
     weights, off = 1 / (slacks + EVERY / 10), (times - time) / np.ptp(times)
-    fitted = np.linalg.lstsq(np.vander(off, 3) * weights[:, None], values * weights)[0][2]
+    fitted: Any = np.linalg.lstsq(np.vander(off, 3) * weights[:, None], values * weights)[0][2]
     curved = float(np.clip(fitted, values.min(), values.max()))
     return Place(curved, abs(curved - straight))
 

@@ -1,5 +1,8 @@
 """The demo of tomography. It is an ordinary protocol, for the rig in beamline.toml."""
 
+# A protocol is no part of a package, so it imports by the names that are installed.
+# pyright: basic, reportMissingImports=false
+
 from typing import TYPE_CHECKING
 
 import trio

@@ -30,7 +30,8 @@ def measure(views: NDArray[Any]) -> tuple[Alignment, Alignment]:
     distance is seen a quarter turn later.
     """
     views, (_, height, width) = _without_air(views), views.shape
-    columns, rows = (np.arange(size) - (size - 1) / 2 for size in (width, height))
+    columns: Any = np.arange(width) - (width - 1) / 2
+    rows: Any = np.arange(height) - (height - 1) / 2
     masses = views.sum(2, dtype=float)
     columns -= (middle := float((views @ columns).sum() / masses.sum()))
     moments, mass, spread = views @ columns, masses.mean(0), (views @ columns**2).mean(0)
@@ -114,7 +115,7 @@ class Aligner:
         station, camera = self._station, self._station.eye.camera
         degrees = math.degrees(2 * tolerance / camera.shape[1])
         bounds = {"lateral": tolerance, "roll": degrees, "pitch": degrees}
-        tried: dict[str, float] = {}
+        tried, found = dict[str, float](), Alignment()
         for round in range(ROUNDS):
             found, doubt = await self._look(places, backwards=bool(round % 2))
             if station.eye.blind:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import trio
@@ -13,6 +13,9 @@ from ....devices import Camera, StateError
 from ...recording import Eye
 from ...scans.alignment import DARK
 from .station import in_thread
+
+if TYPE_CHECKING:
+    from ....processing import Graph
 
 Images = NDArray[np.float32]
 
@@ -33,15 +36,16 @@ class Softener:
         self._camera = camera
 
     async def prepare(self) -> None:
-        def compile() -> None:
+        def compile() -> "Graph":
             from ....processing import Graph, bin, frames, gaussian, maximum, sqrt
 
             light = maximum(bin(frames - camera.black_level, self.binning), 0)
-            self._graph = Graph(soft=gaussian(sqrt(light), sigma=_BLUR))
-            self._graph(np.zeros((2, *camera.shape), camera.dtype))
+            graph = Graph(soft=gaussian(sqrt(light), sigma=_BLUR))
+            graph(np.zeros((2, *camera.shape), camera.dtype))
+            return graph
 
         await (camera := self._camera).prepare()
-        await in_thread(compile)
+        self._graph = await in_thread(compile)
 
     async def __call__(self, batch: Batch) -> Images:
         def work() -> Images:
@@ -91,39 +95,52 @@ async def await_change(eye: Eye, soften: Softener, lookout: Lookout) -> float:
 
 async def measure_speed(eye: Eye, soften: Softener, seconds: float) -> float:
     """Of what moves in the image, in pixels a second. It is infinite if frames cannot follow."""
-    images, total = dict[int, Images](), max(seconds / eye.period, 8)
+    seen, total = dict[int, tuple[float, Images]](), max(seconds / eye.period, 8)
     stride = 1 << max(math.ceil(math.log2(total / _LATER)), 0)
     async with eye.looking() as look:
-        first = last = (await look.take(1)).infos[0]
-        while last.number - first.number < total or len(images) < 8:
+        first = (await look.take(1)).infos[0].number
+        while len(seen) < 8 or max(seen) < total:
             batch = await look.take(_REFERENCE)
-            last, after = batch.infos[-1], [info.number - first.number for info in batch.infos]
+            after = [info.number - first for info in batch.infos]
             if kept := [i for i, n in enumerate(after) if n < _EARLY or n % stride == 0]:
-                softened = await soften(batch.only(kept))
-                images.update(zip((after[i] for i in kept), softened, strict=True))
-    rate = (last.number - first.number) / (last.time - first.time)
-    return soften.binning * rate * await in_thread(shift_a_frame, images)
+                for index, image in zip(kept, await soften(batch.only(kept)), strict=True):
+                    seen[after[index]] = batch.infos[index].time, image
+    return soften.binning * await in_thread(speed_in, seen)
 
 
-def shift_a_frame(images: Mapping[int, Images]) -> float:
-    """In pixels, from the least spacing of frames at which the shift is over half a pixel.
+def speed_in(seen: Mapping[int, tuple[float, Images]]) -> float:
+    """From frames' times and images by number, at the least spacing that shows half a pixel.
 
     Of three frames, the second difference is the shift times the gradient of the first difference.
     So whatever stands still drops out, even where it lies over what moves.
     """
-    shift, lag, noise = 0.0, 1, None
-    while starts := [n for n in images if n + lag in images and n + 2 * lag in images]:
-        shifts: list[float] = []
-        for start in starts[:: math.ceil(len(starts) / 7)]:
-            early, middle, late = (images[start + n * lag] for n in range(3))
-            bend, slopes = early - 2 * middle + late, np.stack(np.gradient((late - early) / 2))
+    speed, noise = 0.0, None
+    for lag in (1 << n for n in range(max(seen).bit_length() - 1)):
+        shifts, intervals = list[float](), list[float]()
+        starts = [n for n in seen if _evenly_timed(seen, n, lag)]
+        for start in _spread(starts):
+            (began, early), (_, middle), (ended, late) = (seen[start + n * lag] for n in range(3))
+            bend: Any = early - 2 * middle + late
+            slopes: Any = np.array(np.gradient((late - early) / 2))
             noise = noise or [1.48 * np.median(abs(each)) for each in (bend, slopes)]
             moving = np.hypot(*slopes) > _SIGMAS * noise[1]
             steepest = np.linalg.eigvalsh(slopes[:, moving] @ slopes[:, moving].T)[-1]
             bent = np.sum(bend[moving] ** 2 - noise[0] ** 2)
             shifts.append(math.sqrt(max(bent, 0) / steepest) if moving.sum() > 4 else 0)
-        shift = float(np.median(shifts)) / lag
-        if shift * lag > 0.5:
-            return math.inf if shift > 3 else shift
-        lag *= 2
-    return shift
+            intervals.append((ended - began) / 2)
+        if shifts:
+            speed = float(np.median(np.divide(shifts, intervals)))
+            if (shift := np.median(shifts)) > 0.5:
+                return math.inf if shift > 3 else speed
+    return speed
+
+
+def _evenly_timed(seen: Mapping[int, tuple[float, Images]], start: int, lag: int) -> bool:
+    first, middle, last = (seen.get(start + n * lag, (math.nan,))[0] for n in range(3))
+    return abs(first - 2 * middle + last) < 0.05 * (last - first)
+
+
+def _spread(numbers: list[int]) -> set[int]:
+    """A few from all over their range."""
+    places = np.linspace(numbers[0], numbers[-1], 9).tolist() if numbers else []
+    return {min(numbers, key=lambda number: abs(number - place)) for place in places}

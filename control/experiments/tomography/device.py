@@ -33,8 +33,8 @@ from .axis import Aligner
 from .changes import Lookout, Softener, await_change, measure_speed
 from .references import FRAMES, Image, References
 from .results import Alignment, Pace, Scan
-from .slicer import Slicer
-from .station import Station
+from .slicer import Slicer, warm_up
+from .station import Station, in_thread
 from .turning import Turn
 
 if TYPE_CHECKING:
@@ -172,13 +172,12 @@ class Tomograph(Device):
         lookout = Lookout(_positive("contrast", contrast, ""))
         seconds = _positive("timeout", timeout, "s")
         async with self._working("watching"):
-            await self._references.renew()  # now, so that a scan can follow at once
+            await self._get_ready()  # now, so that a scan can follow at once
             if self._eye.blind:
                 self.warn("a dry run sees no change, so it waits until the timeout and goes on")
                 await trio.sleep(seconds)
                 return Quantity(self.events.now(), "s")
             await soften.prepare()
-            await self._slicer(1)
             await station.illuminate()
             with self.gate.stopwatch.move_on_after(seconds):
                 time = await station.undisturbed(partial(await_change, self._eye, soften, lookout))
@@ -212,17 +211,17 @@ class Tomograph(Device):
         await self._station.rotation.position.sample()
         return Turn(self._station, count, degrees)
 
-    async def _slicer(self, expected: int) -> Slicer:
-        camera = self._eye.camera
-        scale = 1000 / camera.pixel_size[0] if camera.pixel_size else 1
-        slicer = Slicer(self._references, int(self.row.value), self._centre, scale, self._show)
-        await slicer.prepare(camera.shape[1], camera.dtype, expected)
-        return slicer
+    async def _get_ready(self) -> None:
+        await self._references.renew()
+        if not self._eye.blind:
+            await in_thread(warm_up, self._eye.camera.shape[1], self._eye.camera.dtype)
 
     async def _scan(self, turn: Turn, take: Callable[[], Awaitable[None]]) -> Scan:
         station, position = self._station, self._station.rotation.position
-        await self._references.renew()
-        slicer = turn.slicer = None if self._eye.blind else await self._slicer(turn.count)
+        await self._get_ready()
+        if not self._eye.blind:
+            where = int(self.row.value), self._centre
+            turn.slicer = Slicer(self._eye.camera, self._references, *where, turn.count, self._show)
         about = {"rotation": f"{position.device.name}.position"}
         about |= {"conditions": await station.conditions()}
         centre = delay = math.nan
@@ -236,8 +235,8 @@ class Tomograph(Device):
         start = position.value
         with ungrouped():
             async with trio.open_nursery() as nursery:
-                if slicer:
-                    nursery.start_soon(follow, slicer)
+                if turn.slicer:
+                    nursery.start_soon(follow, turn.slicer)
                 recording = station.recorder.recording(self._eye, PROJECTIONS, [position], **about)
                 async with recording as turn.recording:
                     await station.illuminate()

@@ -21,6 +21,12 @@ FRAMES = 10
 _AT_ONCE = 16
 
 
+def correction(flat: Image, dark: Image) -> "Graph":
+    from ....processing import Graph, attenuation, frames, transmission
+
+    return Graph(integrals=attenuation(transmission(frames, flat, dark)))
+
+
 class References:
     """They hold for one run, and for as long as the camera's settings and the source's do."""
 
@@ -31,10 +37,7 @@ class References:
 
     def correction(self, rows: slice = slice(None)) -> "Graph":
         """From counts in these rows to their line `integrals`."""
-        from ....processing import Graph, attenuation, frames, transmission
-
-        flat, dark = self._means[FLATS][rows], self._means[DARKS][rows]
-        return Graph(integrals=attenuation(transmission(frames, flat, dark)))
+        return correction(self._means[FLATS][rows], self._means[DARKS][rows])
 
     async def renew(self) -> None:
         """Takes whichever are lacking."""

@@ -1,6 +1,7 @@
 """One slice, made again and again in a thread while its projections arrive."""
 
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +11,8 @@ import numpy as np
 import trio
 
 from ....acquisition import Batch
-from ....devices import StrettoError
-from .references import Image, References
+from ....devices import Camera, StrettoError
+from .references import Image, References, correction
 from .station import in_thread
 
 if TYPE_CHECKING:
@@ -22,38 +23,42 @@ _REST = 0.1
 """The least seconds between previews. They also leave the device idle two thirds of the time."""
 
 
+@functools.cache
+def warm_up(width: int, dtype: "np.dtype[np.generic]") -> None:
+    """Imports and compiles, either of which would hold up the rig's loop during a scan."""
+    from ....processing import find_centre
+    from ....processing.tomography.live import LiveSlice
+
+    ones, angles = np.ones((1, width), np.float32), np.linspace(0, 180, width, endpoint=False)
+    correction(ones, 0 * ones)(np.ones((2, 1, width), dtype))
+    LiveSlice(width, 2.0)(sinogram := ones.repeat(width, 0), angles, width / 2)
+    with contextlib.suppress(StrettoError):
+        find_centre(sinogram, angles)
+
+
 class Slicer:
-    """`centre` serves until the scan shows its own. `scale` turns attenuation per pixel into mm."""
+    """`centre` serves until the scan shows its own. `expected` is about how many will come."""
 
     def __init__(
         self,
+        camera: Camera,
         references: References,
         row: int,
         centre: float,
-        scale: float,
+        expected: int,
         publish: Callable[[Image], None],
     ) -> None:
+        from ....processing.tomography.live import LiveSlice
+
         self.centre, self.angles = centre, list[float]()
-        self._row, self._scale, self._publish = slice(row, row + 1), scale, publish
-        self._references = references
+        self._row, self._expected, self._publish = slice(row, row + 1), expected, publish
+        self._correct = references.correction(self._row)
+        capacity = expected + expected // 16 + 8  # for those taken as the stage starts and stops
+        self._reconstruct = LiveSlice(capacity, 1000 / (camera.pixel_size or (1000,))[0])
         self._raw: list[NDArray[np.generic]] = []
-        self._sinogram, self._done = np.empty((0, 0), np.float32), 0
+        self._sinogram, self._done = np.zeros((capacity, camera.shape[1]), np.float32), 0
         self._turn = trio.Lock()
         self._cost = 0.0
-
-    async def prepare(self, width: int, dtype: "np.dtype[np.generic]", expected: int) -> None:
-        """Compiles and imports all that it needs, which must not happen during the scan."""
-
-        def rehearse() -> None:
-            self._correct = self._references.correction(self._row)
-            self._correct(np.zeros((2, 1, width), dtype))
-            self._sinogram = np.ones((expected + 64, width), np.float32)
-            angles = np.linspace(0, 180, 64, endpoint=False).tolist()
-            self._find_centre(angles)
-            self._slice(angles)
-
-        self._expected = expected
-        await in_thread(rehearse)
 
     def add(self, batch: Batch, degrees: Sequence[float]) -> None:
         self._raw.append(batch.memory[list(batch.slots), self._row])
@@ -115,7 +120,4 @@ class Slicer:
             self.centre = found if 0 <= found <= self._sinogram.shape[1] - 1 else self.centre
 
     def _slice(self, angles: list[float]) -> Image:
-        from ....processing import Graph, frames, reconstruct
-
-        graph = Graph(out=reconstruct(frames, np.array(angles), self.centre) * self._scale)
-        return graph(self._sinogram[: len(angles)])["out"]
+        return self._reconstruct(self._sinogram[: len(angles)], angles, self.centre)

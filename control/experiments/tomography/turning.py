@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import trio
 
 from ....acquisition import Batch
-from ....devices import FrameInfo, Quantity, Setting, StateError, StrettoError, ungrouped
+from ....devices import (
+    DeviceError,
+    FrameInfo,
+    Quantity,
+    Setting,
+    StateError,
+    StrettoError,
+    ungrouped,
+)
 from ...recording import Look, Recording, Track
 from ...scans.stashed import stashing
 from .slicer import Slicer
 from .station import Station
 
 _FIRST_PASS = 24
+_LEAST_STEP, _HOLE = 0.7, 5.5
+"""Steps from one projection to the next: fewer add nothing, and more leave streaks."""
+_RETAKES = 5
 _DOUBT = 0.25
-"""Degrees of doubt in an angle that are borne, where that is more than half a step."""
+"""Degrees of doubt in an angle that are borne, where that is more than a quarter of a step."""
 
 
 def passes(count: int) -> Iterator[range]:
@@ -70,49 +80,60 @@ class Turn:
         self.complete.set()
 
     async def continuously(self) -> None:
+        """Goes back for a stretch that was lost, and from the second time on at half the speed."""
         speed, station = self.speed(), self._station
         async with stashing([speed]) as stashed:
-            await speed.set(Quantity(abs(self._step) / station.eye.period, speed.unit or ""))
-            if station.eye.blind:
-                await station.move("rotation", self._start + self.count * self._step)
-                self.recording.frames = self.count
-            else:
+            for retakes in range(_RETAKES + 1):
+                pace = abs(self._step) / station.eye.period / 2 ** max(retakes - 1, 0)
+                await speed.set(Quantity(max(pace, speed.limits[0]), speed.unit or ""))
+                if station.eye.blind:
+                    await station.move("rotation", self._start + self.count * self._step)
+                    self.recording.frames, self._reached = self.count, self.count
                 await station.undisturbed(self._sweep)
-            await stashed.restore()
+                if self._done:
+                    return await stashed.restore()
+                at = self._reached * self._step / self._degree
+                station.rotation.warn(f"the frames after {at:.1f}° were lost, so it goes back")
+        raise DeviceError("frames are lost again and again; lower the frame rate")
+
+    @property
+    def _done(self) -> bool:
+        return self._reached >= self.count - 1
 
     async def _sweep(self) -> None:
-        """After a pause, it goes on from its last projection."""
+        """From the last projection on, until the end or a hole."""
         station, track = self._station, Track(self._position)
-        if self._reached >= self.count - 1:
-            return self.complete.set()
-        if self.recording.frames:
-            await station.move("rotation", self._start + self._reached * self._step)
-        with ungrouped():
-            async with trio.open_nursery() as nursery:
-                await nursery.start(track.follow)
-                async with station.eye.looking() as look:
-                    await self._sift(look, track)  # the first is taken at rest
-                    end = self._start + self.count * self._step
-                    nursery.start_soon(partial(station.move, "rotation", end))
-                    while self._reached < self.count - 1:
-                        await self._sift(look, track)
-                    self.complete.set()
-                nursery.cancel_scope.cancel()
+        if not self._done:
+            await station.move("rotation", self._start + max(self._reached, 0) * self._step)
+            with ungrouped():
+                async with trio.open_nursery() as nursery:
+                    await nursery.start(track.follow)
+                    async with station.eye.looking() as look:
+                        await self._sift(look, track)  # the first is taken at rest
+                        end = self._start + self.count * self._step
+                        nursery.start_soon(station.move, "rotation", end)
+                        while not self._done and await self._sift(look, track):
+                            pass
+                    nursery.cancel_scope.cancel()
 
-    async def _sift(self, look: Look, track: Track) -> None:
-        """Keeps the frames that lie at least half a step on, so none while the stage gets going."""
-        batch, chosen = await look.take(), list[int]()
-        places, reached = await track.places(batch.infos), self._reached
+    async def _sift(self, look: Look, track: Track) -> bool:
+        """Keeps the frames that lie most of a step on. Returns False at a hole."""
+        batch, chosen, whole = await look.take(), list[int](), True
+        places = await track.places(batch.infos)
         for index, place in enumerate(places):
             steps = (place.value - self._start) / self._step
-            if steps >= reached + 0.5 and reached < self.count - 1:
-                if place.doubt > max(abs(self._step) / 2, _DOUBT * self._degree):
+            if self._done or not (whole := steps <= max(self._reached, 0) + _HOLE):
+                break
+            if steps >= self._reached + _LEAST_STEP:
+                if place.doubt > max(abs(self._step) / 4, _DOUBT * self._degree):
                     self.recording.lost += 1
                 else:
                     chosen.append(index)
-                    reached = steps
-        self._reached = reached
+                    self._reached = steps
         await self._keep(batch.only(chosen), [places[n].value for n in chosen], look)
+        if self._done:
+            self.complete.set()
+        return whole
 
     async def _keep(self, batch: Batch, values: Sequence[float], look: Look | None = None) -> None:
         if self.slicer and values:
