@@ -34,10 +34,11 @@ from .relay.link import DRIVER, FramesLink
 from .spelling import suggest
 
 if TYPE_CHECKING:
-    from ..control.experiments import Counter
+    from ..control.experiments import Counter, Tomograph
     from ..control.feedback import ExposureLoop
     from ..control.graphs import LiveGraph
     from ..control.protocols.conductor import Conductor
+    from ..control.recording import Recorder
     from ..control.safety import Safety
     from .access import Access
     from .frames import Frames
@@ -119,6 +120,8 @@ class Rig(Proxy):
     safety: "Safety"
     exposure: "ExposureLoop"
     counter: "Counter"
+    recorder: "Recorder"
+    tomography: "Tomograph"
     image: "LiveGraph"
     protocol: "Conductor"
     journal: "Journal"

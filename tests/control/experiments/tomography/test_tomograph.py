@@ -193,6 +193,7 @@ async def test_a_scan_goes_on_after_a_pause_or_a_hole_and_fails_if_its_light_goe
 
 async def test_what_would_spoil_a_scan_is_refused(beamline):
     async with beamline() as rig:
+        await rig.camera.frame_rate.set("200 Hz")
         with pytest.raises(LimitError, match="keep pace"):
             await rig.tomography.scan(4, span="360 deg")
         await rig.camera.exposure.set("20 ms")
