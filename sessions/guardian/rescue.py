@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import trio
 
-from ...devices import Device, Rack, StrettoError, load_units
+from ...devices import Device, Rack, StrettoError
 from ..rig_tables import RigTables
 from .orders import Orders
 from .ward import links_freely
@@ -55,7 +55,6 @@ class Rescue:
         ]
         for thread in self._threads:
             thread.start()
-        threading.Timer(0.1, self._prepare).start()  # after the devices that need no units
 
     def carry_out(self, orders: Orders) -> list[Result]:
         """Returns, in a bounded time, how it went for each device that had something to be done."""
@@ -68,11 +67,6 @@ class Rescue:
             thread.join(deadline - time.monotonic())
         stuck = f"no answer within {PATIENCE:g} s"
         return [self._results.get(n, Result(n, stuck, time.monotonic())) for n in self._work]
-
-    def _prepare(self) -> None:
-        with self._building:
-            if not self._go.is_set():
-                load_units()
 
     async def _attend(self, names: list[str]) -> None:
         try:
