@@ -148,6 +148,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr | ast.Assign) -> ast.stmt:
         source = ast.unparse(node.value) if isinstance(node.value, ast.Call) else ""
+        if source == "breakpoint()":  # or pdb would stop in the hook
+            return node
         self.generic_visit(node)
         if source:
             kept = isinstance(node, ast.Assign)

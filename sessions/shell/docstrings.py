@@ -27,7 +27,9 @@ def parameter_docs(driver: str, family: str) -> dict[str, str]:
 
 def _below_assignments(tree: ast.AST) -> dict[str, str]:
     docs: dict[str, str] = {}
-    blocks = (getattr(node, "body", ()) for node in ast.walk(tree) if isinstance(node, ast.stmt))
+    blocks = (
+        n.body for n in ast.walk(tree) if isinstance(n, ast.ClassDef | ast.FunctionDef | ast.If)
+    )
     for pair in (pair for block in blocks for pair in pairwise(block)):
         match pair:
             case (

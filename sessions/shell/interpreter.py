@@ -167,7 +167,7 @@ class Interpreter:
                 await display(value, await last_values(self._loops) if is_tabled(value) else {})
 
     def _is_block(self, name: str) -> bool:
-        kind = type(self._names[name])
+        kind = self._names[name].__class__
         return kind.__module__ == "contextlib" and Need.ENTER in need_of(kind)
 
     def _hold(self, block: Any, source: str) -> BackgroundJob:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -69,9 +69,16 @@ def strike_thread(thread: int) -> None:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), interrupt)
 
 
+def interruptibly(wait: Callable[[float], bool], seconds: float) -> bool:
+    """A wait of the shell's own, on behalf of the user's code, which Ctrl-C may strike."""
+    return wait(seconds)
+
+
 def _users_code_runs(frame: FrameType | None) -> bool:
     """Or a library that it has called. An exception must not strike the link or the loop."""
     while frame and not is_users(frame.f_code.co_filename):
+        if frame.f_code is interruptibly.__code__:
+            return True
         if str(frame.f_globals.get("__name__")).startswith(_FRAGILE):
             return False
         frame = frame.f_back

@@ -64,6 +64,7 @@ class Screen(Console):
             print(self._waiting.popleft(), end="", flush=True)
         thread.start()
         started.wait()
+        sys.breakpointhook = _debug  # prompt-toolkit's would suspend the prompt that pdb reads from
         sys.stdin, sys.stdout, sys.stderr = _Keyboard(self), _Above(self, 1), _Above(self, 2)
         try:
             yield
@@ -172,7 +173,9 @@ class Screen(Console):
         asked = Question(question, threading.Event())
         try:
             self._soon(self._prompt.put, asked)
-            while not (asked.over.wait(0.05) or self._closed):
+            from .interrupts import interruptibly  # too heavy to come before the first prompt
+
+            while not (interruptibly(asked.over.wait, 0.05) or self._closed):
                 check()
         finally:
             self._soon(self._prompt.withdraw)
@@ -185,6 +188,13 @@ class Screen(Console):
     def answer_to_output(self) -> str:
         """For `input`, whose question is what the thread has just written."""
         return self.ask(self._unfinished.pop(threading.get_ident(), ""), lambda: None)
+
+
+def _debug() -> None:
+    from pdb import Pdb
+
+    debugger = Pdb(skip=["stretto.*", "trio.*", "greenback.*", "outcome.*"], nosigint=True)
+    debugger.set_trace(sys._getframe(1))  # pyright: ignore[reportPrivateUsage]
 
 
 def _in_asyncio() -> bool:

@@ -79,7 +79,7 @@ class Sites:
 
     def catching(self, kinds: Any = BaseException) -> Any:
         """To a call that waits, Ctrl-C comes as a cancellation. Its handlers must still run."""
-        every: Any = kinds if isinstance(kinds, tuple) else (kinds,)
+        every: Any = kinds if kinds.__class__ is tuple else (kinds,)
         return (*every, trio.Cancelled) if KeyboardInterrupt in every and self._pressed() else kinds
 
     def pass_on(self) -> None:

@@ -39,4 +39,6 @@ class ThreadedJobs(Jobs):
             self._console.tell(f"{job}\n{describe(job.error)}", "error")
         else:
             shown = job.result is not None and not job.holds
-            self._console.tell(f"{job}" + f" -> {job.result!r:.200}" * shown, "note")
+            self._console.tell(
+                f"{job}" + (f" -> {job.result!r}".partition("\n")[0][:200] * shown), "note"
+            )

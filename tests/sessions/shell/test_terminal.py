@@ -163,6 +163,14 @@ def check_questions_are_answered_at_the_prompt(shell, _):
     shell.until(lambda: shell.line == "Lid shut?")
     shell.press("yes\r")
     shell.see("^A1 yes")
+    shell.start("breakpoint()\nprint(7 * 111)")
+    shell.until(lambda: shell.line == "(Pdb)")
+    shell.press("c\r")
+    shell.see("^777")
+    shell.start('input("Well? ")')
+    shell.until(lambda: shell.line == "Well?")
+    shell.press(CTRL_C)
+    shell.see("Cancelled")
 
 
 def check_an_emergency_stop_keeps_the_session(shell, _):
