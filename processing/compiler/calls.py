@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from .arithmetic import apply, extreme, select
-from .images import Pixels, coordinate, position
+from .images import LARGEST_WINDOW, Pixels, coordinate, position
 from .listing import Listing
 from .values import (
     BOOL,
     C_TYPES,
     DOUBLE,
+    FLOAT,
     INT,
     LONG,
     ULONG,
@@ -32,6 +33,7 @@ from .values import (
 )
 
 _MOST_ITEMS = 1 << 16
+_MOST_SORTED = 225  # More would take many minutes to compile.
 _OPERATORS: dict[Any, np.ufunc] = {
     operator.add: np.add,
     operator.sub: np.subtract,
@@ -71,6 +73,11 @@ class Range:
     step: int = 1
 
 
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """For the library: in float32, and in one instruction where the device has it."""
+    return a * b + c
+
+
 def known(thing: Any) -> bool:
     """Whether it is a constant, through and through."""
     if isinstance(thing, np.ndarray):
@@ -97,6 +104,9 @@ class Calls:
         self._special: dict[Any, Callable[..., Any]] = {
             position: lambda: (coordinate(listing, "y"), coordinate(listing, "x")),
             range: self._range,
+            multiply_add: lambda *things: listing.let(
+                "{} * {} + {}".format(*(listing.cast(each, FLOAT) for each in things)), FLOAT
+            ),
             bool: lambda x: listing.let(cast(x, BOOL), BOOL, True),
             int: self._int,
             float: self._float,
@@ -118,6 +128,8 @@ class Calls:
             np.sum: self._sum,
             np.mean: self._mean,
             np.median: self._median,
+            np.var: self._variance,
+            np.std: lambda things: self(np.sqrt, self._variance(things)),
             np.min: lambda things: self._fold(np.minimum, _flat(things)),
             np.max: lambda things: self._fold(np.maximum, _flat(things)),
             np.any: lambda things: self._fold(np.logical_or, [False, *_flat(things)]),
@@ -173,6 +185,7 @@ class Calls:
             whole: Any = np.array(things, object) if nested else things
             return whole[index]
         table = np.array(things, None if isinstance(things, np.ndarray) else object)
+        _refuse_image(table.size, _MOST_ITEMS)
         indices: Any = index if isinstance(index, tuple) else (index,)
         if len(indices) != table.ndim:
             raise Unsupported(f"give this table all its {table.ndim} indices at once, as in [i, j]")
@@ -194,6 +207,7 @@ class Calls:
             return function(*things)
         arrays = [x if isinstance(x, np.ndarray) else np.array(x, object) for x in things]
         together = np.broadcast(*arrays)
+        _refuse_image(together.size, LARGEST_WINDOW)
         results = [function(*map(number, each)) for each in together]
         return np.array(results, object).reshape(together.shape)
 
@@ -252,6 +266,10 @@ class Calls:
         terms = [self(operator.mul, each, 1.0) for each in _flat(things)]
         return self(operator.truediv, self._fold(operator.add, terms), len(terms))
 
+    def _variance(self, things: Any) -> Any:
+        mean = self._mean(things)
+        return self._mean([self(np.square, self(operator.sub, x, mean)) for x in _flat(things)])
+
     def _median(self, things: Any) -> Any:
         ranked = self._sorted(values := _flat(things))
         middle = self._mean(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1])
@@ -260,6 +278,8 @@ class Calls:
     def _sorted(self, things: list[Any]) -> list[Any]:
         """Batcher's merge exchange. It has no branches, and what no one reads is dropped."""
         things, count = list(map(number, things)), len(things)
+        if count > _MOST_SORTED:
+            raise Unsupported(f"a kernel sorts at most {_MOST_SORTED} values: use median(image)")
         top = 1 << (count - 1).bit_length() >> 1
         for p in (top >> n for n in range(top.bit_length())):
             q, r, distance = top, 0, p
@@ -270,6 +290,13 @@ class Calls:
                         things[i], things[i + distance] = self(min, a, b), self(max, b, a)
                 distance, q, r = q - p, q >> 1, p
         return things
+
+
+def _refuse_image(size: int, most: int) -> None:
+    if size > most:
+        raise Unsupported(
+            f"an array has at most {most} numbers here, not {size}: pass an image as an argument"
+        )
 
 
 def _flat(things: Any) -> list[Any]:

@@ -48,7 +48,7 @@ _OPERATORS: dict[type[ast.AST], Any] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
-_REDUCTIONS = {"sum", "mean", "min", "max", "any", "all"}
+_REDUCTIONS = {"sum", "mean", "std", "var", "min", "max", "any", "all"}
 
 
 class Expressions:

@@ -91,7 +91,7 @@ class KernelFunction:
         reach: dict[str, tuple[int, int] | None] = {}
         with translator.at(self.source.tree):
             if isinstance(result, tuple | list | np.ndarray):
-                raise Unsupported("it must return one number")
+                raise Unsupported("it must return one number, and get images as arguments")
             value = listing.value(result)
             dtype = LONG if value.weak and value.dtype.kind == "i" else value.dtype
             listing.lines.append(f"return {cast(value, dtype)};")
@@ -99,7 +99,7 @@ class KernelFunction:
             for name, image in images.items():
                 body, reach[keys[name]] = image.spell(body, keys[name])
         if images and not any(reach.values()):  # All are read with at(), and colours become one.
-            options.setdefault("shape", next(iter(images.values())).sides[:2])
+            options.setdefault("shape", max((each.sides[:2] for each in images.values()), key=len))
         options = {"name": self.source.function.__name__.lstrip("_"), **self._edges, **options}
         return Map(
             options.pop("name"),

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from .listing import Listing
-from .values import INT, Centred, Unsupported, Value
+from .values import INT, LONG, Centred, Unsupported, Value, number
 
 _LONGEST_SIDE = 2**24
+LARGEST_WINDOW = 4096
 FURTHEST = 1024
 """The most pixels that a neighbour may be away."""
 
@@ -40,7 +41,8 @@ class Pixels(Centred):
     @property
     def shape(self) -> tuple[Any, ...]:
         """Rows and columns are not constant, so that one kernel serves frames of any size."""
-        sizes = (coordinate(self.listing, f"<{self.name}>{side}") for side in ("height", "width"))
+        sides = ("height", "width")[len(self.sides) == 1 :]
+        sizes = (coordinate(self.listing, f"<{self.name}>{side}") for side in sides)
         return (*sizes, *self.sides[2:])
 
     def centre(self) -> Value:
@@ -50,6 +52,9 @@ class Pixels(Centred):
 
     def near(self, index: Any) -> Any:
         """The neighbour at an offset, or an array of them for slices."""
+        if len(self.sides) == 1:  # A row of numbers is a table.
+            n, (size,) = self._whole(number(index)).code, self.shape
+            return self.at(self.listing.let(f"{n} < 0 ? {n} + {size.code} : {n}", LONG))
         if len(self.sides) != 2:
             raise Unsupported(f"{self.name} has channels: use {self.name}.at(row, column, channel)")
         if not isinstance(index, tuple) or len(index) != 2:
@@ -57,6 +62,8 @@ class Pixels(Centred):
         offsets: tuple[Any, ...] = index
         if any(isinstance(each, slice) for each in offsets):
             rows, columns = map(_span, offsets)
+            if len(rows) * len(columns) > LARGEST_WINDOW:
+                raise Unsupported(f"a window has at most {LARGEST_WINDOW} pixels: use loops")
             window = np.array([[self.near((dy, dx)) for dx in columns] for dy in rows], object)
             return window[tuple(slice(None) if isinstance(n, slice) else 0 for n in offsets)]
         dy, dx = map(self._whole, offsets)

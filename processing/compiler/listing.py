@@ -91,7 +91,8 @@ class Listing:
         if bounds is None or dtype.kind == "f" or not fits(bounds, dtype):
             bounds = limits(dtype)
         value = Value(f"v{next(self._numbers)}", dtype, weak, bounds)
-        self.lines.append((value.code, f"const {value.c_type} {value.code} = {code};"))
+        # Not `const`: clang would try to fold it, along every path through the earlier variables.
+        self.lines.append((value.code, f"{value.c_type} {value.code} = {code};"))
         return value
 
     def given(
@@ -104,7 +105,7 @@ class Listing:
         if code not in self._given:
             self._given[code] = value = self.let(code, dtype, weak, bounds)
             self.lines.pop()
-            self._early[value.code] = f"const {value.c_type} {value.code} = {code};"
+            self._early[value.code] = f"{value.c_type} {value.code} = {code};"
         return self._given[code]
 
     def table(self, entries: Sequence[Any]) -> Value:

@@ -41,11 +41,23 @@ PY_WHOLE(int, uint) PY_WHOLE(uint, uint) PY_WHOLE(long, ulong) PY_WHOLE(ulong, u
     PY_AS(T, sqrt, before##sqrt##after) PY_AS(T, fabs, before##fabs##after)        \
     PY_AS(T, floor, before##floor##after) PY_AS(T, ceil, before##ceil##after)      \
     PY_AS(T, trunc, before##trunc##after) PY_AS(T, rint, before##rint##after)
+// OpenCL lets pow(10, 3) and log10(1000) miss the whole number, and on a GPU they do.
 #define PY_BUILT_IN(T)                                                             \
     PY_AS(T, sin, sin) PY_AS(T, cos, cos) PY_AS(T, exp, exp)                       \
-    PY_AS(T, log, log) PY_AS(T, log2, log2) PY_AS(T, log10, log10)                 \
-    INLINE T py_power_##T(T a, T b) { return pow(a, b); }                          \
-    INLINE T py_hypot_##T(T a, T b) { return hypot(a, b); }
+    PY_AS(T, log, log)                                                             \
+    INLINE T py_hypot_##T(T a, T b) { return hypot(a, b); }                        \
+    INLINE T py_power_##T(T a, T b) {                                              \
+        if (!(b > 0 && b <= 16 && b == floor(b))) return pow(a, b);                \
+        T result = 1;                                                              \
+        for (int bits = b; bits; bits >>= 1, a *= a) result *= bits & 1 ? a : 1;   \
+        return result;                                                             \
+    }                                                                              \
+    INLINE T py_snapped_##T(T a, T base, T near) {                                 \
+        const T whole = rint(near);                                                \
+        return fabs(near - whole) < 1e-5f && py_power_##T(base, whole) == a ? whole : near; \
+    }                                                                              \
+    INLINE T py_log2_##T(T a) { return py_snapped_##T(a, 2, log2(a)); }            \
+    INLINE T py_log10_##T(T a) { return py_snapped_##T(a, 10, log10(a)); }
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -141,20 +141,24 @@ class Translator(Expressions):
 
     def _unrolled(self, node: ast.For | ast.While, things: Any, after: str) -> bool | None:
         """None if it has to be a loop."""
-        limit = len(self.listing.lines) + _MOST_UNROLLED_LINES
+        start = len(self.listing.lines)
         leaves = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
         rounds = _MOST_UNROLLED_SEARCH if leaves else _MOST_UNROLLED_LINES
         if isinstance(node, ast.While):
             for _ in range(rounds):
-                if not known(test := self.evaluate(node.test)) or len(self.listing.lines) > limit:
+                long = len(self.listing.lines) - start > _MOST_UNROLLED_LINES
+                if not known(test := self.evaluate(node.test)) or long:
                     break
                 if not test or not self._round(node.body, after):
                     return not test
             return None
         if isinstance(things, Range) or (isinstance(things, range) and len(things) > rounds):
             return None
-        for thing in items(things):
-            if isinstance(things, range) and len(self.listing.lines) > limit:
+        every = items(things)
+        for done, thing in enumerate(every):
+            # Judged by the rounds so far, or nested loops would be written again and again.
+            foreseen = (len(self.listing.lines) - start) * len(every) // max(done, 1)
+            if isinstance(things, range) and foreseen > _MOST_UNROLLED_LINES:
                 return None
             self.assign(node.target, thing)
             if not self._round(node.body, after):
@@ -164,7 +168,8 @@ class Translator(Expressions):
     def _rolled(self, node: ast.For | ast.While, things: Any, after: str) -> bool:
         listing, calls = self.listing, self.calls
         start, done = len(listing.lines), listing.label()
-        counter = f"the counter {done}"
+        # The same each time that an outer loop is written, or its names would never settle.
+        counter = f"the counter at {node.lineno}:{node.col_offset}"
 
         def step() -> bool:
             if isinstance(node, ast.For):

@@ -78,22 +78,34 @@ INLINE void butterfly(cell *v, int radix, global const float2 *roots, int n) {
     SHARE(b, n / radix) for (int j = b % step, at = (b - j) * radix + j; at >= 0; at = -1)
 #endif
 
-#define PASSES(radix)                                                                  \
-    for (; span % radix == 0; span /= radix) {                                         \
-        int step = span / radix, pace = n / span;                                      \
-        SETTLE;                                                                        \
-        EACH_BUTTERFLY(radix) {                                                        \
-            cell v[5];                                                                 \
-            UNROLL for (int k = 0; k < radix; k++) v[k] = HELD(at + k * step);         \
-            butterfly(v, radix, (global const float2 *)roots, n);                      \
-            UNROLL for (int k = 0; k < radix; k++) HELD(at + k * step) =               \
-                k ? turned(v[k], ((global const float2 *)roots)[j * k * pace]) : v[k]; \
-        }                                                                              \
+#define TWIDDLED(value, wanted) \
+    (k && wanted ? turned(value, ((global const float2 *)roots)[j * k * pace]) : value)
+#define PASS(radix, gathering)                                                                      \
+    {                                                                                               \
+        int step = span / radix, pace = n / span;                                                   \
+        SETTLE;                                                                                     \
+        EACH_BUTTERFLY(radix) {                                                                     \
+            cell v[5];                                                                              \
+            UNROLL for (int k = 0; k < radix; k++) v[k] = TWIDDLED(HELD(at + k * step), gathering); \
+            butterfly(v, radix, (global const float2 *)roots, n);                                   \
+            UNROLL for (int k = 0; k < radix; k++) HELD(at + k * step) = TWIDDLED(v[k], !gathering); \
+        }                                                                                           \
     }
+#define PASSES(radix) for (; span % radix == 0; span /= radix) PASS(radix, 0)
+#define PASSES_BACK(radix, due) while (due) { span *= radix; PASS(radix, 1) }
 
 #define TRANSFORM                               \
     {                                           \
         int span = n;                           \
         PASSES(4) PASSES(2) PASSES(3) PASSES(5) \
         SETTLE;                                 \
+    }
+
+// The same transform, of values in digit-reversed order. It leaves them in their natural one.
+#define TRANSFORM_REVERSED                                                  \
+    {                                                                       \
+        int span = 1;                                                       \
+        PASSES_BACK(5, n / span % 5 == 0) PASSES_BACK(3, n / span % 3 == 0) \
+        PASSES_BACK(2, n / span & 0x2aaaaaaa) PASSES_BACK(4, span < n)      \
+        SETTLE;                                                             \
     }

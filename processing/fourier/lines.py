@@ -45,11 +45,12 @@ def fast_length(least: int) -> int:
 class Lines(Kernel):
     """Runs `body`, which is written with lines.cl, on each bundle of an item's `lines`.
 
-    The body sees their `length` as `n`, and the number of the bundle's first as `line`.
+    The body sees their `length` as `n`, and the number of the bundle's first as `line`. One that
+    is `in_place` finds its output at `AT(out, ITEM - origin)`.
     """
 
     _place = "(task / bundles)"
-    _extra = ("global float *restrict spill",)
+    _extra = ("global float *restrict spill", "long origin")
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class Lines(Kernel):
         roots = np.exp((2j if inverse else -2j) * np.pi * np.arange(length) / length)
         tables = {
             "roots": Constant(roots.astype(np.complex64).view(np.float32)),
-            "places": Constant(_order(length)),
+            "places": Constant(order(length)),
         }
         capacity = 0 if length > _LOCAL else _LOCAL if length > _LOCAL // 2 else _LOCAL // 2
         super().__init__(
@@ -90,17 +91,21 @@ class Lines(Kernel):
         spills = team == 1 or self._length > _LOCAL
         size = most * (self._length + 15) * bundle * 8 if spills else 4
         spill = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+        out, at = wiring.streams[self], 2 * len(self.inputs)
 
         def run(first: int, count: int) -> cl.Event:
+            if out.borrows:
+                arguments[at : at + 2] = out.buffer, out.layout()
             teams = most if spills else count * self._lines
             grid = np.array([self._lines, count], np.int32)
-            return kernel(queue, (teams * team, 1, 1), (team, 1, 1), first, grid, *arguments, spill)
+            last = spill, np.int64(out.origin)
+            return kernel(queue, (teams * team, 1, 1), (team, 1, 1), first, grid, *arguments, *last)
 
         run(0, 1)
         return run
 
 
-def _order(length: int) -> NDArray[Any]:
+def order(length: int) -> NDArray[Any]:
     """Where the transform leaves each frequency."""
     rest, places = np.arange(length), np.zeros(length, np.int32)
     for radix in _RADICES:

@@ -35,9 +35,12 @@ class Compiled(RunningGraph):
         self.runtime, period, most = runtime, self.period, runtime.memory // _CHUNKS_IN_MEMORY
         self._outlets = {stage: Outlet(name, stage) for name, stage in outputs.items()}
         budgets = _CPU_CHUNKS if runtime.is_cpu else _GPU_CHUNKS
+        program = Program(list(self._outlets.values()), runtime, fused=fused)
+        between = [s for s in program.steps if s.inputs and s.shape and s not in self._outlets]
+        if runtime.is_cpu and any(2 * s.bytes >= self._source.bytes for s in between):
+            budgets = sorted(budgets)  # What passes from kernel to kernel should stay in the cache.
         chunks = [frames_in(min(budget, most), self._source) for budget in budgets]
         chunks = list(dict.fromkeys(max(chunk // period, 1) * period for chunk in chunks))
-        program = Program(list(self._outlets.values()), runtime, fused=fused)
         self._engine = Engine(program, runtime, max(chunks))
         self.bytes = self._engine.bytes
         self.into: Stacks | None = None

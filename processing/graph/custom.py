@@ -58,14 +58,20 @@ def numpy_stage(
                 message = f"Stage {name!r} raised {error!r}.{hint * (expected is None)}"
                 raise StrettoError(message) from error
             result = np.asarray(result)
-            if result.dtype.kind not in "buif" or expected not in (None, result.shape):
+            shaped = result.size and expected in (None, result.shape)
+            if result.dtype.kind not in "buif" or not shaped:
                 raise StrettoError(
                     f"Stage {name!r} returned {result.dtype} of shape {result.shape}. "
                     "It must return one real number, or an array whose shape never changes."
                 )
+            if shape is None and expected and not np.can_cast(result.dtype, kind, "same_kind"):
+                raise StrettoError(
+                    f"Stage {name!r} returned {result.dtype}, after {kind} in its trial. "
+                    "Convert what it returns to one type."
+                )
             return result
 
-        expected, kind = shape, np.dtype(dtype)
+        expected, kind = shape, Constant(np.zeros(1, dtype)).dtype
         if expected is None:
             random = np.random.default_rng(0)
             trial = call(*(random.uniform(1, 100, s.shape).astype(s.dtype) for s in inputs))

@@ -27,7 +27,7 @@ _STRIP_BYTES = 256 << 10  # Smaller strips of larger frames are gathered first.
 
 def frames_in(budget: int, source: Stage) -> int:
     """How many frames make a chunk of about so many bytes."""
-    return min(max(budget // (math.prod(source.shape) * source.dtype.itemsize), 1), _MOST_FRAMES)
+    return min(max(budget // source.bytes, 1), _MOST_FRAMES)
 
 
 class Engine:
@@ -107,20 +107,20 @@ class Engine:
             )
         stream = self._streams[self._source]
         locked = self._pinned and np.may_share_memory(self._pinned.memory, batch.memory)
-        staging = None if locked else self._staging
+        slots = (batch.slots[n : n + self.chunk] for n in range(0, len(batch), self.chunk))
+        dtype = self._source.dtype
+        chunks = ([_plain(run, dtype) for run in _runs(batch.memory, each)] for each in slots)
         copies: list[cl.Event] = []
         try:
-            for start in range(0, len(batch), self.chunk):
+            for chunk in self._staging.ahead(chunks) if self._staging and not locked else chunks:
                 uploaded, earlier = self._arrived, copies
                 copies = []
-                for frames in _runs(batch.memory, batch.slots[start : start + self.chunk]):
-                    frames = _plain(frames, self._source.dtype)
+                for frames in chunk:
                     first, self._arrived = self._arrived, self._arrived + len(frames)
                     if stream.borrows:
                         stream.borrow(self._queue, first, frames)
                         self._work(self._arrived)
                     else:
-                        frames = staging.copy(frames) if staging else frames
                         began = time.perf_counter()
                         copies += (sent := stream.write(self._transfers, first, frames))
                         if self.profile:

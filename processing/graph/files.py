@@ -6,7 +6,7 @@ import math
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 
 from ...acquisition import StrettoError
-from .running import Result
+from .running import Result, RunningGraph
 
 Outputs = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]
 Write = Callable[[Result], None]
@@ -30,12 +30,12 @@ def refuse_existing(path: Path) -> None:
         raise StrettoError(f"Cannot write {path}: there is no folder {path.absolute().parent}.")
 
 
-def write_results(path: Path, outputs: Outputs, results: Iterable[Result], length: int) -> int:
+def write_results(path: Path, graph: RunningGraph, results: Iterable[Result], length: int) -> int:
     """Makes a folder, or one file where the suffix asks for it, and returns the number of frames.
 
     `length` is the most frames that may come. `path` appears only once all is on the disk.
     """
-    files = _files(outputs)
+    files = _files(graph)
     single = {".tif": ".tif", ".tiff": ".tif", ".csv": ".csv"}.get(path.suffix.lower())
     if path.suffix[1:].isalpha() and not single:
         raise StrettoError(f"Cannot write {path}: name a .tif file, a .csv file, or a folder.")
@@ -51,16 +51,20 @@ def write_results(path: Path, outputs: Outputs, results: Iterable[Result], lengt
         with contextlib.ExitStack() as stack:
             writers = [
                 stack.enter_context(
-                    _table(draft / name, held)
+                    _table(draft / name, held, graph.columns.get(next(iter(held))))
                     if name.endswith(".csv")
                     else _pages(draft / name, held, length)
                 )
                 for name, held in files.items()
             ]
+            missing = set(graph.outputs)
             for result in results:
                 count += 1
+                missing -= result.keys()
                 for write in writers:
                     write(result)
+        if missing:
+            raise StrettoError(f"Output {min(missing)!r} needs more than the {count} frames given.")
         for name in files:
             with (draft / name).open("rb+") as file:
                 os.fsync(file)
@@ -73,12 +77,13 @@ def write_results(path: Path, outputs: Outputs, results: Iterable[Result], lengt
     return count
 
 
-def _files(outputs: Outputs) -> dict[str, Outputs]:
+def _files(graph: RunningGraph) -> dict[str, Outputs]:
     """Which outputs each file holds."""
+    outputs = graph.outputs
     readings = {name: output for name, output in outputs.items() if not output[0]}
     files: dict[str, Outputs] = {_READINGS: readings} if readings else {}
     for name, (shape, dtype) in outputs.items():
-        file = f"{name}.tif" if len(shape) > 1 else f"{name}.csv"
+        file = f"{name}.tif" if len(shape) > 1 and name not in graph.columns else f"{name}.csv"
         taken = file.lower() in map(str.lower, files) if shape else name in ("frame", "time_s")
         if taken or not name.isidentifier():
             raise StrettoError(
@@ -90,8 +95,9 @@ def _files(outputs: Outputs) -> dict[str, Outputs]:
 
 
 @contextlib.contextmanager
-def _table(path: Path, outputs: Outputs) -> Generator[Write]:
-    columns = [
+def _table(path: Path, outputs: Outputs, listed: Sequence[str] | None) -> Generator[Write]:
+    """A line for each frame or, where the columns of a table are `listed`, for each of its rows."""
+    columns = listed or [
         f"{name}_{n}" if shape else name
         for name, (shape, _) in outputs.items()
         for n in range(math.prod(shape))
@@ -105,6 +111,10 @@ def _table(path: Path, outputs: Outputs) -> Generator[Write]:
                 return
             time = result.info.time
             cells: list[object] = [result.info.number, "" if math.isnan(time) else f"{time:.6f}"]
+            if listed:
+                table = result[next(iter(outputs))]
+                rows.writerows(map(str, [*cells, *row]) for row in table[~np.isnan(table[:, 0])])
+                return
             for name, (shape, dtype) in outputs.items():
                 if name in result:  # In its own type, a number is written with no false digits.
                     cells += list(np.array(result[name], "u1" if dtype.kind == "b" else dtype).flat)

@@ -33,6 +33,8 @@ def room(runtime: Runtime) -> int:
 class Fused(Stage):
     """Stands in for the group's last stage, and reads what the group as a whole does."""
 
+    in_place = True
+
     def __init__(self, group: Group, runtime: Runtime) -> None:
         root, cpu = group.root, runtime.is_cpu
         name = " + ".join(dict.fromkeys(stage.name for stage in group.members))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .lanes import in_lanes
 from .maps import RUN, Map, Reach, Runs
 from .stage import Stage, Tap
 
@@ -64,7 +65,9 @@ class Group:
         for member in reversed(members):
             rows, columns = self.margins[member]
             kept = any(tile.stage is member for tile in pads)
-            if len(readers.get(member, ())) > 1 and _cost(member) > _STORE_COST / 4 and not kept:
+            shared = len(readers.get(member, ())) > 1 and _cost(member) > _STORE_COST / 4
+            loops = isinstance(member, Map) and member is not self.root and in_lanes(member.body)
+            if (shared or loops) and not kept:
                 pads[Tile(member)] = 0, 0
             for read in reads(member):
                 stage, (dy, dx) = read.tap.stage, read.reach

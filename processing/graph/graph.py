@@ -36,7 +36,7 @@ class Graph:
             if not isinstance(node, Node):  # pyright: ignore[reportUnnecessaryIsInstance]
                 raise StrettoError(f"Output {name!r} must be made from `frames`, not {node!r:.60}.")
         self.nodes = in_order(outputs.values())
-        if frames not in self.nodes:
+        if frames not in set(self.nodes):
             raise StrettoError("No output of this graph depends on `frames`.")
         self.parameters: dict[str, Any] = {}
         """Each parameter's default."""

@@ -52,7 +52,7 @@ class Kernel(Stage):
     _place: ClassVar[str] = "get_global_id(2)"
     """Which of a launch's items a work item is on."""
     _extra: ClassVar[tuple[str, ...]] = ()
-    """Buffers that a subclass adds to the parameters."""
+    """Buffers and NumPy scalars that a subclass adds to the parameters."""
 
     def __init__(
         self,

@@ -82,8 +82,9 @@ class Runs(Stage):
 
     def __init__(self, name: str, image: Stage, join: str) -> None:
         rows, columns = extent(image.shape)
-        floats = Map(name, "return pixel;", {"pixel": image})
-        super().__init__(name, [floats], (rows, math.ceil(columns / RUN)), halo=None)
+        kept = join != "sum" and image.dtype.itemsize < 4
+        pixels = Map(name, "return pixel;", {"pixel": image}, image.dtype if kept else np.float32)
+        super().__init__(name, [pixels], (rows, math.ceil(columns / RUN)), halo=None)
         self.join = join
 
 

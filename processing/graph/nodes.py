@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...acquisition import StrettoError
-from .operators import Operators, refuse_truth
+from .operators import Operators, refuse_numpy, refuse_truth
 from .stage import Constant, Source, Stage
 
 _LIBRARY: dict[str, Callable[..., Any]] = {}
@@ -28,7 +28,22 @@ class Node(Operators):
     args: tuple[Any, ...] = ()
     keywords: Mapping[str, Any] = field(default_factory=dict[str, Any])
 
-    __bool__ = refuse_truth
+    # Left to itself, NumPy takes a node for one number, and gives it back as its own mean.
+    __array__ = __getitem__ = refuse_numpy
+    __iter__ = None
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return library()["equal"](self, other) if _comparable(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return library()["not_equal"](self, other) if _comparable(other) else NotImplemented
+
+    def __bool__(self) -> bool:
+        """Only whether two nodes are the same is known now, which finds a node in a list."""
+        if self.name not in ("equal", "not_equal") or len(self.inputs) != 2:
+            refuse_truth()
+        return (self.inputs[0] is self.inputs[1]) == (self.name == "equal")
 
     @property
     def inputs(self) -> list["Node"]:
@@ -36,6 +51,10 @@ class Node(Operators):
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
+
+
+def _comparable(other: object) -> bool:
+    return isinstance(other, Node | int | float | np.generic | np.ndarray | list)
 
 
 class Parameter(Node):
@@ -48,7 +67,7 @@ frames = Node("frames")
 
 def parameter(name: str, default: ArrayLike) -> Node:
     """A number or an array that can be changed, by its name, while the graph runs."""
-    if not name.isidentifier():
+    if not name.isidentifier() or name in ("frames", "inf", "nan"):
         raise StrettoError(f"A parameter needs a name such as level or dark_frame, not {name!r}.")
     parameter_values(name, default)
     return Parameter(name, functools.partial(_constant, name), (default,))

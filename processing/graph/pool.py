@@ -47,7 +47,7 @@ def allocate(runtime: Runtime, steps: Mapping[Stage, Stage], chunk: int) -> dict
         leaves = any(isinstance(reader, Outlet) for reader in readers[stage])
         # Only fused kernels keep within an item, and take it from any place.
         plain = all(isinstance(reader, Fused | Outlet) for reader in readers[stage])
-        outside = isinstance(step, Fused) if leaves else isinstance(step, Source)
+        outside = step.in_place if leaves else isinstance(step, Source)
         borrows = runtime.is_cpu and outside and plain and period == 1 and not history[stage]
         capacity = chunk // stage.period + history[stage]
         if borrows or isinstance(stage, Constant):
@@ -57,7 +57,7 @@ def allocate(runtime: Runtime, steps: Mapping[Stage, Stage], chunk: int) -> dict
             capacity += (chunk + period) // stage.period + chunk * (leaves and not stage.inputs)
         elif not history[stage]:
             shared.add(stage)
-        size = capacity * math.prod(stage.shape) * stage.dtype.itemsize
+        size = capacity * stage.bytes
         size += _SLACK - size % 4
         fitting = [n for n in free if size <= sizes[n] <= 4 * size and stage in shared]
         if fitting:

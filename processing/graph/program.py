@@ -4,6 +4,7 @@ import graphlib
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import pyopencl as cl
 
@@ -83,4 +84,13 @@ def compiled(runtime: Runtime, source: str, stage: str) -> cl.Program:
         return runtime.program(source)
     except cl.Error as error:
         faults = re.findall(r"^.*\berror\b:.*$", str(error), re.MULTILINE)[:5] or [str(error)]
-        raise StrettoError(f"Stage {stage!r} does not compile:\n" + "\n".join(faults)) from None
+        report = re.sub(r"<kernel>:(\d+)", partial(_renumbered, source), "\n".join(faults))
+        raise StrettoError(f"Stage {stage!r} does not compile:\n{report}") from None
+
+
+def _renumbered(source: str, place: re.Match[str]) -> str:
+    """NVIDIA's compiler takes no notice of `#line`."""
+    for back, line in enumerate(reversed(source.splitlines()[: int(place[1]) - 1]), 1):
+        if named := re.fullmatch(r'\s*#line 1 "(.*)"', line):
+            return f"{named[1]}:{back}"
+    return place[0]

@@ -34,6 +34,8 @@ class RunningGraph:
     ) -> None:
         self.outputs = {name: (_shape(stage), stage.dtype) for name, stage in outputs.items()}
         """Each output's shape and type. A reading has the shape ()."""
+        self.columns = {name: stage.columns for name, stage in outputs.items() if stage.columns}
+        """Those of each output that is a table."""
         self.device = device
         self.profile: Profile | None = None
         self._stages, self._parameters = outputs, parameters
@@ -60,7 +62,7 @@ class RunningGraph:
         """Changes a constant at once, between batches."""
         raise NotImplementedError
 
-    def set(self, **values: ArrayLike) -> None:
+    def set(self, /, **values: ArrayLike) -> None:
         """Changes parameters, all or none, from the next batch on. Any thread may call it."""
         changes: dict[Constant, NDArray[Any]] = {}
         for name, value in values.items():
@@ -74,8 +76,12 @@ class RunningGraph:
                 )
         self._changes.update(changes)
 
-    def feed(self, batch: Batch) -> list[Result]:
+    def feed(self, batch: Batch | NDArray[Any]) -> list[Result]:
         """The frames' results, in order. Their pixels are not needed once it returns."""
+        if isinstance(batch, np.ndarray):
+            stack = batch[None] if batch.ndim <= len(self._source.shape) else batch
+            slots = range(len(stack))
+            batch = Batch(stack, slots, [FrameInfo(self._fed + n) for n in slots])
         first = self._done
         stacks = self.stacks(batch)
         self._infos += batch.infos

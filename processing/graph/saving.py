@@ -3,6 +3,7 @@
 # Arguments are of any type, so what `match` narrows them to is only partly known.
 # pyright: reportUnknownMemberType=false, reportUnknownArgumentType=false
 
+import keyword
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -31,6 +32,9 @@ def write(
     nodes = in_order(outputs.values())
     names: dict[Node, str] = {frames: "frames"}
     names |= {node: node.name for node in nodes if isinstance(node, Parameter)}
+    for name in (*outputs, *(node.name for node in names if node is not frames)):
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise StrettoError(f"A graph's text cannot hold the name {name!r}. Choose another.")
     for name, node in outputs.items():
         if name not in (*names.values(), *GIVEN):
             names.setdefault(node, name)
@@ -44,7 +48,8 @@ def write(
             case np.ndarray() if value.size <= _MOST_INLINE or value.ndim == 1:
                 return f"array({literal(value.tolist())}, {value.dtype.name!r})"
             case np.ndarray() if store and value.ndim == 2:
-                return f"image({store(value)!r})"
+                kind = f", {value.dtype.name!r}" * (value.dtype.kind != "f")
+                return f"image({store(value)!r}{kind})"
             case np.ndarray():
                 raise StrettoError(
                     f"An array of shape {value.shape} is too large for a graph's text. "

@@ -1,5 +1,6 @@
 """What a stage declares: its inputs and how far back it reads them, and its output."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,10 @@ class Stage(Operators):
 
     functions: Sequence[str] = ()
     """C definitions that its code needs. A program holds each text once."""
+    in_place = False
+    """Whether each launch takes its output's buffer and origin anew, and keeps within the items."""
+    columns: tuple[str, ...] = ()
+    """Their names, where its item is a table, whose unused rows start with NaN."""
     additive = False
     """Whether its item for an image is the sum of those for any strips that make up the image."""
 
@@ -85,6 +90,11 @@ class Stage(Operators):
 
     def __str__(self) -> str:
         return "a number" if self.shape == (1,) else f"{self.dtype} of shape {self.shape}"
+
+    @property
+    def bytes(self) -> int:
+        """Of one item."""
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def label(self) -> str:

@@ -29,6 +29,9 @@ _OPERATORS: dict[type[ast.AST], tuple[str, str, Callable[[Any, Any], Any] | None
     ast.Pow: ("power", "**", math.pow),
     ast.BitAnd: ("logical_and", "&", None),
     ast.BitOr: ("logical_or", "|", None),
+    ast.BitXor: ("logical_xor", "^", None),
+    ast.Eq: ("equal", "==", None),
+    ast.NotEq: ("not_equal", "!=", None),
     ast.Lt: ("less", "<", None),
     ast.LtE: ("less_equal", "<=", None),
     ast.Gt: ("greater", ">", None),
@@ -40,14 +43,12 @@ SIGNS = {name: sign for name, sign, _ in _OPERATORS.values()}
 GIVEN = {"frames": frames, "inf": math.inf, "nan": math.nan}
 
 
-def image(path: str | os.PathLike[str]) -> NDArray[np.float32]:
-    """A file's picture, or the mean of its frames: a dark or flat field for a graph."""
+def image(path: str | os.PathLike[str], dtype: str = "float32") -> NDArray[Any]:
+    """A file's picture, or the mean of its frames: a dark or flat field, or a mask, for a graph."""
     from ...acquisition.sources import open_movie
 
     with open_movie(path) as movie:
-        return (sum(frame.astype(np.float64) for frame in movie) / np.float64(len(movie))).astype(
-            "f4"
-        )
+        return _array(sum(frame.astype(np.float64) for frame in movie) / len(movie), dtype)
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, Node]:
@@ -172,8 +173,8 @@ class _Reader:
         made = _known({**library(), **own}, name, "there is no operation")(*args, **keywords)
         return made if name in own else with_file(made, lambda file: self._find(name, file))
 
-    def _image(self, path: str) -> NDArray[np.float32]:
-        return image(self._find("image", path))
+    def _image(self, path: str, dtype: str = "float32") -> NDArray[Any]:
+        return image(self._find("image", path), dtype)
 
     def _find(self, name: str, path: str | os.PathLike[str]) -> Path:
         if self._folder is None:

@@ -10,19 +10,36 @@
 // Past some 250 loads, LLVM no longer works out for itself that pixels are independent.
 #define FREE_COLUMNS(x, from, to) \
     HINT(clang loop vectorize(assume_safety) interleave_count(1) unroll(disable)) COLUMNS(x, from, to)
+#define PAIRED_COLUMNS(x, from, to) \
+    HINT(clang loop vectorize(assume_safety) interleave_count(2) unroll(disable)) COLUMNS(x, from, to)
+// Unrolled, it would stay scalar.
+#define ROLLED HINT(clang loop vectorize_width(16) interleave_count(4) unroll(disable))
+#define EACH_LANE(lane, n) HINT(clang loop vectorize_width(8)) FREE_COLUMNS(lane, 0, n)
 // PoCL compiles a kernel's body three times over, unless that is a call.
 #define BODY __attribute__((noinline)) static
 #define TOGETHER(i, n) for (int i = 0; i < (n); i++)
+// An index that is summed in 32 bits is widened anew for every load.
+#define SPOT(row, x) ((long)(row) + (x))
 #else
 #define ROWS(y, from, to) \
     for (int y = (from) + (int)get_local_id(1); y < (to); y += (int)get_local_size(1))
 #define COLUMNS(x, from, to) for (int x = (from) + MEMBER; x < (to); x += 32)
 #define FEW_COLUMNS COLUMNS
 #define FREE_COLUMNS COLUMNS
+#define PAIRED_COLUMNS COLUMNS
+#define ROLLED
 #define BODY INLINE
+#define SPOT(row, x) ((row) + (x))
 #define TOGETHER(i, n) \
     for (int i = 32 * (int)get_local_id(1) + MEMBER; i < (n); i += 32 * (int)get_local_size(1))
 #endif
+
+// Visits those of the places `from` up to `to` that lie before 0, or from `side` on.
+#define BEYOND(LOOP, i, from, to, side, ...)            \
+    LOOP(past, MIN(from, 0), MAX((to) - (side), 0)) {   \
+        const int i = past < 0 ? past : past + (side);  \
+        __VA_ARGS__                                     \
+    }
 
 // The place within n pixels that stands for any place i, with SciPy's names.
 INLINE int edge_nearest(int i, int n) { return CLAMP(i, 0, n - 1); }
@@ -75,3 +92,10 @@ INLINE long earlier(int4 ring, int k) {
         result = join(two.x, two.y);                                   \
     } else                                                             \
         for (int k = 0; k < (count); k++) result = join(result, (p)[k])
+// The same for extremes of a camera's integers, which compare sooner than they convert.
+#define FOLD_WHOLE(result, type, p, count, join, start)                         \
+    type result = *(p);                                                         \
+    if ((count) == RUN)                                                         \
+        ROLLED for (int k = 0; k < RUN; k++) result = join(result, (p)[k]);     \
+    else                                                                        \
+        for (int k = 1; k < (count); k++) result = join(result, (p)[k])

@@ -6,10 +6,14 @@ import textwrap
 
 from .fusion import Group, Read, Tile, reads, tile_of
 from .kernel import c_type
+from .lanes import LANES, in_lanes
 from .maps import Map, Runs
 from .stage import Stage
 
 _ARRAY = re.compile(r"(?<!const )(?<!constant )\b(u?(char|short|int|long)|float|double) [^;=()]*\[")
+# A short function that sums a series mostly waits for its own results.
+_SERIES, _SHORT = re.compile(r"py_(exp|log|pow|sin|cos)"), 2000
+_HERE = "SPOT(y * width, x)"
 
 
 class Writer:
@@ -22,7 +26,12 @@ class Writer:
         self._numbers = {stage: n for n, stage in enumerate(group.members)}
         self._tiles = {tile: f"tile{n}" for n, tile in enumerate(group.tiles)}
         self._made: dict[Stage, Tile] = {}
-        texts = [t for s in group.members if isinstance(s, Map) for t in (s.body, *s.functions)]
+        maps = [stage for stage in group.members if isinstance(stage, Map)]
+        self._laned = {stage: laned for stage in maps if cpu and (laned := in_lanes(stage.body))}
+        # A tile of the input as it is gains a CPU nothing.
+        same = len(maps) == 1 and maps[0].dtype == group.inputs[0].stage.dtype
+        self._folds_input = cpu and same and isinstance(group.root, Runs)
+        texts = [text for stage in maps for text in (stage.body, *stage.functions)]
         # The pixels of a vector would share an array that the code keeps for itself.
         self._loop = "COLUMNS" if any(map(_ARRAY.search, texts)) else "FREE_COLUMNS"
 
@@ -44,14 +53,11 @@ class Writer:
             ]
         for tile, name in self._tiles.items():
             parameters.append(f"local {c_type(tile.stage.dtype)} *restrict {name}")
-            lines += self._make(tile)
+            lines += [] if self._folds_input else self._make(tile)
         if isinstance(root, Runs):
             lines += self._fold(root)
         else:
-            lines += [
-                f"ROWS(y, y0, y1) {self._loop}(x, x0, x1) {{",
-                *self._store(root, "out[y * width + x]"),
-            ]
+            lines += self._store(root, f"out[{_HERE}]", "y0, y1", "x0", "x1")
         declared = ", ".join(parameters)
         passed = ", ".join(parameter.split()[-1] for parameter in parameters)
         return "\n".join(
@@ -89,13 +95,23 @@ class Writer:
                 parameters += [f"global const {element} *{key}", f"const int {key}_width"]
                 parameters += [f"const int {key}_height", f"const int4 {key}_ring"]
                 macros[f"{key}_ago(k)"] = f"({key} - earlier({key}_ring, k))"
-        name = f"PART({self._numbers[stage]})"
+        number, element, body = self._numbers[stage], c_type(stage.dtype), stage.body.strip("\n")
+        before: list[str] = []
+        if laned := self._laned.get(stage):
+            lanes = f"PART(lanes{number})"
+            before = [
+                f"typedef struct {{ {laned.arrays} {element} result[{LANES}]; }} {lanes};",
+                f"INLINE void PART(rest{number})({lanes} *lanes) {{\n{laned.rest}\n}}",
+            ]
+            parameters += [f"{lanes} *lanes", "const int lane"]
+            element, body = "void", laned.first
         return "\n".join(
             [
+                *before,
                 *(f"#define {macro} {text}" for macro, text in macros.items()),
-                f"INLINE {c_type(stage.dtype)} {name}({', '.join(parameters)}) {{",
+                f"INLINE {element} PART({number})({', '.join(parameters)}) {{",
                 f'#line 1 "{stage.label}"',
-                textwrap.indent(stage.body.strip("\n"), "    "),
+                textwrap.indent(body, "    "),
                 "}",
                 *(f"#undef {macro.split('(')[0]}" for macro in macros),
             ]
@@ -105,9 +121,9 @@ class Writer:
         """Fills the part of a tile that lies in the image, and from it the part that does not."""
         my, mx = self._group.margins[tile.stage]
         rows = f"MAX(y0 - {my}, 0), MIN(y1 + {my}, height)"
-        columns = f"MAX(x0 - {mx}, 0), MIN(x1 + {mx}, width)"
-        lines = [f"// {tile.stage.label}", f"ROWS(y, {rows}) {self._loop}(x, {columns}) {{"]
-        lines += [*self._store(tile.stage, self._at(tile)), "SYNC;"]
+        columns = f"MAX(x0 - {mx}, 0)", f"MIN(x1 + {mx}, width)"
+        store = self._store(tile.stage, self._at(tile), rows, *columns)
+        lines = [f"// {tile.stage.label}", *store, "SYNC;"]
         self._made.setdefault(tile.stage, tile)
         dy, dx = self._group.tiles[tile]
         edge, fixed = f"edge_{tile.border}", tile.border == "constant" and _c(tile.fill)
@@ -115,42 +131,67 @@ class Writer:
         if dx:
             copy = f"{self._at(tile)} = {fixed or self._at(tile, x=f'{edge}(x, width)')};"
             lines += [
-                f"FEW_COLUMNS(x, {ends}) ROWS(y, {rows}) {copy}"
-                for ends in (f"{left}, 0", f"width, {right}")
+                f"BEYOND(FEW_COLUMNS, x, {left}, {right}, width, ROWS(y, {rows}) {copy})",
+                "SYNC;",
             ]
-            lines.append("SYNC;")
         if dy:
             copy = f"{self._at(tile)} = {fixed or self._at(tile, y=f'{edge}(y, height)')};"
-            for ends in (f"MAX(y0 - {my}, -{dy}), 0", f"height, MIN(y1 + {my}, height + {dy})"):
-                lines.append(f"ROWS(y, {ends}) FEW_COLUMNS(x, {left}, {right}) {copy}")
-            lines.append("SYNC;")
+            ends = f"MAX(y0 - {my}, -{dy}), MIN(y1 + {my}, height + {dy}), height"
+            lines += [f"BEYOND(ROWS, y, {ends}, FEW_COLUMNS(x, {left}, {right}) {copy})", "SYNC;"]
         return lines
 
     def _fold(self, root: Runs) -> list[str]:
-        floats, join = self._at(Tile(root.inputs[0].stage)), root.join
+        pixels, join = root.inputs[0].stage, root.join
+        fold = f"FOLD_WHOLE(run, {c_type(pixels.dtype)}"
+        space, start = "local", self._at(Tile(pixels))
+        if self._folds_input:
+            space, start = "global", f"in0[{_HERE}]"
+        fold = f"FOLD_RUN(run, {space}" if pixels.dtype.kind == "f" else fold
         return [
-            "for (int x = x0; x < x1; x += RUN) TOGETHER(row, y1 - y0) {",
+            "TOGETHER(row, y1 - y0) for (int x = x0; x < x1; x += RUN) {",
             "    const int y = y0 + row;",
-            f"    FOLD_RUN(run, local, &{floats}, MIN(RUN, x1 - x), JOIN_{join}, START_{join});",
+            f"    {fold}, &{start}, MIN(RUN, x1 - x), JOIN_{join}, START_{join});",
             "    out[y * out_size.x + x / RUN] = run;",
             "}",
         ]
 
-    def _store(self, stage: Stage, target: str) -> list[str]:
-        """The end of a loop that gives `target` a stage's pixel."""
+    def _store(self, stage: Stage, target: str, rows: str, left: str, right: str) -> list[str]:
+        """A loop that gives `target` each of a stage's pixels."""
         values: dict[Stage, str] = {}
         pixel = self._value(stage, values)
         steps = [
-            f"const {c_type(s.dtype)} v{self._numbers[s]} = {call};" for s, call in values.items()
+            f"    {c_type(s.dtype)} v{self._numbers[s]} = {call};" for s, call in values.items()
         ]
-        return [*(f"    {line}" for line in (*steps, f"{target} = {pixel};")), "}"]
+        if stage not in self._laned or not values:
+            code = "".join(each.body for each in values if isinstance(each, Map))
+            waits = self._loop != "COLUMNS" and len(code) < _SHORT and _SERIES.search(code)
+            loop = "PAIRED_COLUMNS" if waits else self._loop
+            return [
+                f"ROWS(y, {rows}) {loop}(x, {left}, {right}) {{",
+                *steps,
+                f"    {target} = {pixel};",
+                "}",
+            ]
+        number, loop = self._numbers[stage], f"{self._loop}(x, from, MIN(from + {LANES}, {right}))"
+        return [
+            f"ROWS(y, {rows}) for (int from = {left}; from < {right}; from += {LANES}) {{",
+            f"    PART(lanes{number}) lanes;",
+            f"    for (int lane = 0; lane < {LANES}; lane++) lanes.next[lane] = -1;",
+            f"    {loop} {{",
+            *(f"    {step}" for step in steps[:-1]),
+            f"        {values[stage][:-1]}, &lanes, x - from);",
+            "    }",
+            f"    PART(rest{number})(&lanes);",
+            f"    {loop} {target} = lanes.result[x - from];",
+            "}",
+        ]
 
     def _value(self, stage: Stage, values: dict[Stage, str]) -> str:
         """An expression for a stage's pixel. The calls that it needs are added to `values`."""
         if stage in self._made:
             return self._at(self._made[stage])
         if stage in self._inputs:
-            return f"{self._inputs[stage]}[{'0' if stage.shape == (1,) else 'y * width + x'}]"
+            return f"{self._inputs[stage]}[{'0' if stage.shape == (1,) else _HERE}]"
         if stage not in values:
             arguments = "".join(f", {self._argument(stage, read, values)}" for read in reads(stage))
             values[stage] = f"PART({self._numbers[stage]})(x, y, width, height{arguments})"
@@ -171,7 +212,7 @@ class Writer:
 
     def _at(self, tile: Tile, y: str = "y", x: str = "x") -> str:
         row = f"{y} - y0 + {self._group.margins[tile.stage][0]}"
-        return f"{self._tiles[tile]}[({row}) * {self._pitch} + {x} - x0 + {self._start}]"
+        return f"{self._tiles[tile]}[SPOT(({row}) * {self._pitch} + {self._start} - x0, {x})]"
 
 
 def _c(number: float) -> str:

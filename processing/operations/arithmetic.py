@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...acquisition import StrettoError
 from ..compiler import kernel
 from ..graph import Stage, operation
 from .checks import operand
@@ -33,11 +34,19 @@ def _where(mask: Any, yes: Any, no: Any) -> Any:
 def _elementwise(name: str, kind: Any = np.float32) -> Callable[..., Any]:
     function: np.ufunc = getattr(np, name)
 
+    def operands(*given: Any) -> list[Any]:
+        found = list(map(operand, given))
+        if name.startswith("logical") and not any(getattr(x, "dtype", 0) == "?" for x in found):
+            raise StrettoError(
+                "& | ^ and ~ take masks, such as `image > 0`. For a pixel's bits, use a @kernel."
+            )
+        return found
+
     def unary(a: Stage) -> Stage:
-        return _of_one.stage(function, kind, operand(a), name=name)
+        return _of_one.stage(function, kind, *operands(a), name=name)
 
     def binary(a: Stage | float, b: Stage | float) -> Stage:
-        first, second = operand(a), operand(b)
+        first, second = operands(a, b)
         if function is np.power and not isinstance(second, Stage):  # Whole powers are products.
             return _of_two.stage(function, _itself, _as_float(first), second, name=name)
         return _of_two.stage(function, kind, first, second, name=name)
@@ -70,8 +79,11 @@ less = _elementwise("less", _itself)
 less_equal = _elementwise("less_equal", _itself)
 greater = _elementwise("greater", _itself)
 greater_equal = _elementwise("greater_equal", _itself)
+equal = _elementwise("equal", _itself)
+not_equal = _elementwise("not_equal", _itself)
 logical_and = _elementwise("logical_and", _itself)
 logical_or = _elementwise("logical_or", _itself)
+logical_xor = _elementwise("logical_xor", _itself)
 logical_not = _elementwise("logical_not", _itself)
 
 

@@ -129,4 +129,6 @@ def components(labels: Stage, most: int = 1000) -> Stage:
         tables[used] = np.column_stack([centres, rows[:, 0]])
         return tables
 
-    return Host("components", tabulate, [moments], (most, 3))
+    table = Host("components", tabulate, [moments], (most, 3))
+    table.columns = "x", "y", "area"
+    return table

@@ -29,6 +29,9 @@ _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 @kernel
 def _saturated(value: Any, kind: Any, low: int, high: int) -> Any:
     whole = np.rint(value) if value.dtype.kind == "f" else value
+    if high < 2**24:  # A float holds both ends, and `max` drops NaN.
+        whole = np.where(whole == whole, whole, 0) if low else whole
+        return kind(min(high, max(low, whole)))
     if whole >= high:
         return kind(high)
     return kind(whole) if whole > low else kind(low if whole <= low else 0)

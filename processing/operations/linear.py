@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...acquisition import StrettoError
 from ..compiler import kernel
+from ..compiler.calls import multiply_add
 from ..graph import Stage, operation
 from .checks import Size, one_of, operand, pair, plane, real
 from .windows import LARGEST_WINDOW, over_rectangle, summand, total
@@ -20,12 +21,27 @@ _Terms = list[tuple[float, list[tuple[int, int]]]]
 
 
 @kernel
+def _chain(parts: list[tuple[Any, Any]]) -> Any:
+    result = parts[0][0] * parts[0][1]
+    for weight, value in parts[1:]:
+        result = multiply_add(weight, value, result)
+    return result
+
+
+@kernel
+def _dot(parts: list[tuple[Any, Any]]) -> Any:
+    """In a few chains, which a processor works on side by side."""
+    chains = min(4, (len(parts) + 3) // 4)
+    return total([_chain(parts[n::chains]) for n in range(chains)])
+
+
+@kernel
 def _weighted(image: Any, terms: _Terms) -> Any:
     parts = [
-        weight * np.float32(total([summand(image[offset]) for offset in offsets]))
+        (weight, np.float32(total([summand(image[offset]) for offset in offsets])))
         for weight, offsets in terms
     ]
-    return total(parts) if parts else np.float32(0)
+    return _dot(parts) if parts else np.float32(0)
 
 
 @kernel
@@ -33,8 +49,8 @@ def _tabled(image: Any, weights: Any, top: int, left: int) -> Any:
     rows, columns = len(weights), len(weights[0])
     table, result = np.array(weights), 0.0
     for i in range(rows):
-        result += total(
-            [table[i, j] * np.float32(image[i - top, j - left]) for j in range(columns)]
+        result += _dot(
+            [(table[i, j], np.float32(image[i - top, j - left])) for j in range(columns)]
         )
     return result
 

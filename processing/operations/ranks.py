@@ -11,6 +11,7 @@ from ...acquisition import StrettoError
 from ..compiler import kernel
 from ..graph import Stage, operation
 from .checks import Size, plane, sides
+from .levels import convert
 from .windows import fold, over_rectangle, span
 
 _LARGEST_SORTED, _LARGEST_MEDIAN, _LARGEST_FOOTPRINT = 81, 101, 51
@@ -30,14 +31,18 @@ def _searched_median(image: Any, rows: range, columns: range) -> Any:
         row = [image[dy, dx] for dx in columns]
         low, high = min(low, *row), max(high, *row)
     while low < high:
-        guess = low / 2 + high / 2 if image.dtype.kind == "f" else (low >> 1) + (high >> 1)
+        floats = image.dtype.kind == "f"
+        guess = low / 2 + high / 2 if floats else (low >> 1) + (high >> 1)
         guess = guess if low <= guess < high else low
-        count, below, above = 0, low, high
+        count, below, above = np.uint16(0), low, high
         for dy in rows:
             row = [image[dy, dx] for dx in columns]
-            count += int(sum(np.int32(value <= guess) for value in row))
-            below = max(below, *[np.where(value <= guess, value, low) for value in row])
-            above = min(above, *[np.where(value > guess, value, high) for value in row])
+            count += sum(np.uint16(value <= guess) for value in row)
+            if floats:  # Halving alone would take a round for each of their bits, and more.
+                below = max(below, *[np.where(value <= guess, value, low) for value in row])
+                above = min(above, *[np.where(value > guess, value, high) for value in row])
+        if not floats:
+            below, above = guess, guess + 1
         if count > len(rows) * len(columns) // 2:
             high = below
         else:
@@ -49,6 +54,8 @@ def _searched_median(image: Any, rows: range, columns: range) -> Any:
 def median(image: Stage, size: Size = 3, border: str = "reflect") -> Stage:
     """The middle value of a rectangle around each pixel; of an even number, the upper one."""
     rows, columns = sides("size", size, _LARGEST_MEDIAN)
+    if image.dtype.kind == "b" and rows * columns > _LARGEST_SORTED:
+        return median(convert(image, np.uint8), size, border) > 0
     function = _sorted_median if rows * columns <= _LARGEST_SORTED else _searched_median
     window = span(rows), span(columns)
     return function.stage(plane(image), *window, name="median", border=border)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...acquisition import StrettoError
-from ..graph import Fold, Map, Source, Stage, c_type, operation, reading
+from ..graph import Fold, Map, Stage, operation, reading
 from ..graph.maps import RUN, Runs
 from ..statistics import within
 from .checks import one_of, plane, whole
@@ -24,20 +23,15 @@ float sum = 0;
 for (int n = 0; n < runs_width; n++) sum += runs[x * runs_width + n];
 return sum;
 """
-_BANDS = f"""
-TYPE_HERE joined = a[(long)y * {_BAND} * width + x];
-UNROLL for (int n = 1; n < {_BAND}; n++) {{
+_BAND_SUM = f"""
+float sum = 0;
+UNROLL for (int n = 0; n < {_BAND}; n++) {{
     const int row = y * {_BAND} + n;
-    const TYPE_HERE pixel = a[(long)MIN(row, a_height - 1) * width + x];
-    joined = JOIN_HERE;
+    const float pixel = a[(long)MIN(row, a_height - 1) * width + x];
+    sum += row < a_height ? pixel : 0;
 }}
-return joined;
+return sum;
 """
-_JOINS = {
-    "sum": "joined + (row < a_height ? pixel : 0)",
-    "min": "MIN(joined, pixel)",
-    "max": "MAX(joined, pixel)",
-}
 _PLACE = f"""
 const int across = (image_width + {RUN - 1}) / {RUN};
 if (!(run >= 0 && run < across * image_height)) return NAN;
@@ -45,24 +39,6 @@ const int row = (int)run / across;
 int column = (int)run % across * {RUN};
 while (column + 1 < image_width && (float)image[row * image_width + column] != level) column++;
 """
-
-
-def _banded(name: str, image: Stage, join: str, dtype: DTypeLike) -> Stage:
-    """Joins each band of rows into one."""
-    rows, columns = math.ceil(image.shape[0] / _BAND), image.shape[1]
-    body = _BANDS.replace("TYPE_HERE", c_type(dtype)).replace("JOIN_HERE", _JOINS[join])
-    shape = (rows, columns) if rows > 1 else (columns,)
-    return Map(name, body, {"a": image}, dtype, shape=shape, reach={"a": None})
-
-
-def _extreme(name: str, image: Stage, region: Region, join: Literal["min", "max"]) -> Stage:
-    part = within(image, region)
-    # A camera's integers compare several times faster than they convert.
-    if isinstance(part, Source) and part.dtype.itemsize < 4:
-        while len(part.shape) == 2 and part.shape[0] % _BAND == 0 and part.shape[0] > _BAND:
-            part = _banded(name, part, join, part.dtype)
-            part.halo = 0  # Whole bands are bins, which a tiled image can be cut between.
-    return Fold(name, part, join)
 
 
 @operation
@@ -81,7 +57,9 @@ def sums(image: Stage, axis: str = "x") -> Stage:
         runs = {"runs": Runs("sums", image, "sum")}
         return Map("sums", _ROW_SUM, runs, shape=(rows,), reach={"runs": None})
     while len(image.shape) == 2:
-        image = _banded("sums", image, "sum", np.float32)
+        rows, columns = math.ceil(image.shape[0] / _BAND), image.shape[1]
+        shape = (rows, columns) if rows > 1 else (columns,)
+        image = Map("sums", _BAND_SUM, {"a": image}, shape=shape, reach={"a": None})
     return image
 
 
@@ -89,14 +67,14 @@ def sums(image: Stage, axis: str = "x") -> Stage:
 @reading
 def lowest(image: Stage, region: Sequence[int] | None = None) -> Stage:
     """The least pixel."""
-    return _extreme("lowest", image, region, "min")
+    return Fold("lowest", within(image, region), "min")
 
 
 @operation
 @reading
 def highest(image: Stage, region: Sequence[int] | None = None) -> Stage:
     """The greatest pixel."""
-    return _extreme("highest", image, region, "max")
+    return Fold("highest", within(image, region), "max")
 
 
 def _place(name: str, image: Stage, region: Region, join: Literal["min", "max"]) -> Stage:

@@ -6,19 +6,8 @@ import numpy as np
 
 from ...acquisition import StrettoError
 from ..compiler import kernel, position
-from ..fourier import half_spectrum, transform
-from ..graph import Constant, Map, Stage, operation
-
-# What the half lacks is the conjugate of the opposite frequency. Each x is one part of a complex
-# pixel, and each load runs straight on or straight back with it, so that a CPU makes many at once.
-_WHOLE = """
-const int row = y < middle ? y - middle + height : y - middle, pitch = 2 * spectrum_width;
-global const float *own = spectrum + (long)row * pitch - left;
-global const float *opposite = spectrum + (long)(row ? height - row : 0) * pitch;
-opposite += left ? left : width;
-if (x >= left && x < left + pitch) return own[x];
-return x & 1 ? -opposite[2 - x] : opposite[-x];
-"""
+from ..fourier import transform
+from ..graph import Stage, operation
 
 # The built-in takes a CPU one pixel at a time. This fits atan(t) / t from 0 to 1, to within 2e-7.
 _ARCTANGENT = (
@@ -33,22 +22,14 @@ _ARCTANGENT = (
 )
 
 
-def _whole(image: Stage, centred: bool) -> Stage:
-    middle, left = np.int32(centred) * np.array(image.shape, np.int32) // 2
-    inputs = {"middle": Constant(middle), "left": Constant(2 * left)}
-    half = {"spectrum": half_spectrum(image, image.shape)}
-    return Map("fft", _WHOLE, half | inputs, shape=(*image.shape, 2), reach={"spectrum": None})
-
-
 @operation
 def fft(image: Stage, centred: bool = False) -> Stage:
     """The spectrum of a real or complex image. `centred` puts frequency zero in the middle."""
     if len(image.shape) == 2:
-        return _whole(image, bool(centred))
+        half = transform(image, 1, paired=True)
+        return transform(half, 0, mirrored=image.shape[1], centred=bool(centred))
     for axis in (1, 0):
-        size = _complex(image).shape[axis]
-        start = -(size // 2) if centred else 0
-        image = transform(image, axis, kept=range(start, start + size))
+        image = transform(_complex(image), axis, centred=bool(centred))
     return image
 
 

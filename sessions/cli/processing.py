@@ -62,8 +62,7 @@ def run_graph(
                 advance(done)
 
         with progress("Processing", recording.length) as advance:
-            outputs = described(graph, recording).outputs
-            count = write_results(target, outputs, counted(), recording.length)
+            count = write_results(target, described(graph, recording), counted(), recording.length)
         say(f"{'Frames':<13}{count}\n{'Device':<13}{where}\n{'Written':<13}{target}")
 
     if cluster is None:

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from stretto.acquisition import StrettoError
-from stretto.processing import Graph, frames, kernel, parameter, position
+from stretto.processing import Graph, convert, frames, kernel, parameter, position
 from stretto.processing.graph import Source
 
 rng = np.random.default_rng(5)
+DARK = np.zeros((1024, 1024))
 SQUARES = [n * n for n in range(10)]
 
 
@@ -87,11 +88,23 @@ def returns_from_a_loop(n):
             return n
 
 
-FLOWS = [collatz, fibonacci, least_factor, changes_type, unpacks]
-FLOWS += [keeps_what_does_not_fit, returns_from_a_loop]
+@kernel
+def nests(n):
+    total = 0
+    for a in range(n % 7):
+        for b in range(a, n % 11):
+            if b == 9:
+                return -total
+            total += a * b
+    return total
 
 
-def test_branches_loops_and_calls_give_what_python_gives():
+# A table after the first loop would keep a CPU from taking pixels through the loops in bundles.
+FLOWS = [unpacks, collatz, fibonacci, least_factor, changes_type]
+FLOWS += [nests, keeps_what_does_not_fit, returns_from_a_loop]
+
+
+def test_branches_loops_and_calls_give_what_python_gives(device):
     @kernel
     def by_row(n):
         for row, function in enumerate(FLOWS):
@@ -99,9 +112,24 @@ def test_branches_loops_and_calls_give_what_python_gives():
                 return int(function(n))
         return 0
 
-    numbers = np.arange(256, dtype=np.uint16)
-    found = by_row(np.tile(numbers, (len(FLOWS), 1)))
-    assert found.tolist() == [[function(n) for n in range(256)] for function in FLOWS]
+    numbers = np.tile(np.arange(259, dtype=np.uint16), (len(FLOWS), 1))
+    graph = Graph(out=convert(by_row(frames), "int32"))
+    assert ("EACH_LANE(lane, 32)" in graph.source(numbers.shape, "u2", device)) == device.is_cpu
+    found = graph(numbers, device)["out"]
+    assert found.tolist() == [[function(n) for n in range(259)] for function in FLOWS]
+
+
+def test_nested_loops_are_not_unrolled_again_and_again():
+    @kernel
+    def cube(image):
+        total = 0.0
+        for a in range(60):
+            for _ in range(60):
+                for _ in range(60):
+                    total += image * 0.5 + a
+        return total
+
+    assert cube(Source((2, 2), np.uint8)).body.count("\n") < 4000
 
 
 def test_neighbours_windows_tables_parameters_and_other_images_mix():
@@ -125,12 +153,15 @@ def test_neighbours_windows_tables_parameters_and_other_images_mix():
 
 def test_a_pixel_knows_its_place_and_cannot_read_outside_the_image():
     @kernel
-    def turned(image):
+    def turned(table, image):
         (y, x), (rows, _) = position(), image.shape
-        return image.at(rows - 1 - y, 1000 * (x - 1))
+        return table[int(image.at(rows - 1 - y, 1000 * (x - 1))) - 9]
 
     stack = rng.integers(0, 99, (2, 5, 5), np.uint8)
-    np.testing.assert_array_equal(turned(stack), stack[:, ::-1, [0, 0, 4, 4, 4]])
+    table = np.arange(60)
+    found = Graph(out=turned(parameter("table", table), frames))(stack)["out"]
+    index = stack[:, ::-1, [0, 0, 4, 4, 4]].astype(int) - 9
+    np.testing.assert_array_equal(found, table[np.minimum(index, 59)])
 
 
 def test_constants_choose_the_code_and_its_reach():
@@ -203,6 +234,14 @@ def shifts_a_float(image):
     return (image / 2) << 1  # left_shift
 
 
+def takes_a_global_image(image):
+    return image - DARK  # pass an image as an argument
+
+
+def looks_into_a_global_image(image):
+    return DARK[position()]  # pass an image as an argument
+
+
 def appends(image):
     values = []
     values.append(image)  # comprehension
@@ -215,6 +254,7 @@ def recurses(image):
 
 
 FAULTY = [prints, tries, draws, writes, forgets_a_path, forgets_to_return, reaches_anywhere]
+FAULTY += [takes_a_global_image, looks_into_a_global_image]
 FAULTY += [one_index, overflows, misspells, shifts_a_float, appends, recurses.__wrapped__]
 
 

@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 import pytest
-from stretto.processing import kernel, position
+from stretto.processing import Graph, frames, kernel, position
 from stretto.processing.graph import Constant
 
 WHOLE = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
@@ -100,6 +100,7 @@ def test_pythons_own_functions_keep_their_meaning():
     texts += [f"int({safe}) // -7", f"int({safe}) % -7", f"divmod(int({safe}), 3)[1]"]
     texts += [f"math.log(abs({safe}) + 2, 3)", "math.atan2(a, b)", "math.isnan(a)", "a in (1, 3)"]
     texts += ["bool(a) + bool(b)", "np.median([a, b, 1])", "np.max([a, b])", "any([a > 1, b > 1])"]
+    texts += [f"np.std([{safe}, 1, 7])"]
 
     def check(found, expected, err_msg):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-37, err_msg=err_msg)
@@ -107,11 +108,12 @@ def test_pythons_own_functions_keep_their_meaning():
     compare(texts, a, b, check, each_pixel=True)
 
 
-def test_whole_powers_and_logarithms_are_exact():
+def test_whole_powers_and_logarithms_are_exact(device):
     (power,) = typed(["np.log10(a ** b) + np.log2(2 ** b) + (a ** b == 1000)"])
     exponents = np.arange(11, dtype=np.float32)[None]
     expected = 2 * exponents + (exponents == 3)
-    np.testing.assert_array_equal(power(np.full_like(exponents, 10), exponents), expected)
+    found = Graph(out=power(np.full_like(exponents, 10), frames))(exponents, device)["out"]
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("first", ["bool", *WHOLE, "float32"])

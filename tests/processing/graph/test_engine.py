@@ -70,5 +70,5 @@ def test_frames_of_another_shape_are_refused(evaluate):
 
 def test_frames_too_large_for_the_device_are_refused_before_memory_is_taken():
     frames = Source((400_000, 400_000), np.uint16)
-    with pytest.raises(StrettoError, match=r"400000×400000 need .* GiB"):
+    with pytest.raises(StrettoError, match=r"400000×400000 need .* MiB"):
         Engine([Host("keep", print, [frames])], runtime())

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pyopencl as cl
 import pytest
 import tifffile
 from scipy import ndimage
@@ -16,7 +17,7 @@ from stretto.processing import (
     parameter,
     sharpness,
 )
-from stretto.processing.graph import Host, Map, compiled, operation, tuning
+from stretto.processing.graph import Host, Map, compiled, operation, program, tuning
 from stretto.processing.opencl import staging
 
 STACK = np.random.default_rng(0).integers(0, 1000, (40, 7, 13)).astype(np.uint16)
@@ -85,6 +86,11 @@ def test_a_parameter_changes_from_the_next_batch_without_compiling(device, monke
                 live.set(**wrong)
         check(before + live.feed(batch([0])), {"flat": [(STACK[0] - DARK) * n for n in (2, 5)]})
         assert live.history == 3
+        assert [result.info.number for result in live.feed(STACK[0]) + live.feed(STACK[:2])] == [
+            2,
+            3,
+            4,
+        ]
 
 
 def test_an_output_of_several_frames_comes_with_the_last_of_them():
@@ -141,6 +147,11 @@ def test_numpy_and_opencl_functions_are_stages():
         (lambda: gaussian(frames, parameter("width", 1)), "'gaussian': sigma.*fixed"),
         (lambda: gaussian(frames, sgima=1), "'gaussian'.*It takes image, sigma"),
         (lambda: 1 < frames < 2, r"\(a < b\) & \(b < c\)"),
+        (lambda: frames if frames == 2 else 0, "no value until"),
+        (lambda: frames - np.mean(frames), r"mean\(image\)"),
+        (lambda: frames / np.max(frames), "no array"),
+        (lambda: frames[2:5], r"crop\(image"),
+        (lambda: frames & 4095, "'logical_and'.*take masks"),
         (lambda: frames * parameter("a", 1) + parameter("a", 2), "Two parameters"),
         (lambda: numpy_stage(np.unique)(frames), "'unique' returned"),
         (lambda: numpy_stage(np.linalg.inv)(frames), "'inv' raised LinAlgError"),
@@ -153,6 +164,15 @@ def test_numpy_and_opencl_functions_are_stages():
 def test_errors_name_the_stage(make, message):
     with pytest.raises(StrettoError, match=message):
         Graph(out=make())(STACK)
+
+
+def test_a_compiler_that_ignores_line_directives_still_points_at_the_stages_line():
+    class Nvidia:
+        def program(self, _):
+            raise cl.RuntimeError("<kernel>:4:2: error: no c")
+
+    with pytest.raises(StrettoError, match="k:2:2: error"):
+        program.compiled(Nvidia(), '\n#line 1 "k"\nkernel void k() {\n c; }', "k")
 
 
 def test_a_profile_has_each_stage_and_transfer_and_saves_a_trace(device, tmp_path):

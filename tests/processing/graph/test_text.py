@@ -15,12 +15,16 @@ def test_a_saved_graph_loads_as_the_same_program(tmp_path):
     smooth = gaussian(2 - (frames - dark), sigma=(1, 2), border="nearest")
     mask = ~(smooth > parameter("level", 1.5))
     graph = Graph(
-        mask=mask, level=mean(-smooth, (0, 1, 5, 6)), small=convert((-2) ** smooth, np.uint8)
+        mask=mask & (dark > 0.5),
+        level=mean(-smooth, (0, 1, 5, 6)),
+        small=convert((-2) ** smooth, np.uint8),
     )
     graph.save(tmp_path / "a.graph")
     loaded = Graph.load(tmp_path / "a.graph")
     assert program(loaded) == program(graph)
     np.testing.assert_array_equal(loaded.nodes[2].args[1], dark)
+    with pytest.raises(StrettoError, match="name 'my spot'"):
+        Graph(**{"my spot": mask}).text()
     with pytest.raises(StrettoError, match=r"graph\.save"):
         graph.text()
 

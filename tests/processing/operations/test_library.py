@@ -127,6 +127,7 @@ def test_camera_counts_neither_wrap_nor_turn_infinite():
         sums=op.bin(frames, 2, "sum"),
         inverted=op.invert(frames, 4095),
         mixed=op.where(op.threshold(frames, 999) & ~(frames >= 50000), (frames / 7) ** 2, -frames),
+        same=np.sqrt(frames) * (((flat > 0) & (frames != image[1, 1])) ^ (frames == image[0, 0])),
     )(image)
     signal, gain = image - 1.0 * dark, flat - 1.0 * dark
     np.testing.assert_array_equal(found["difference"], signal)
@@ -136,6 +137,8 @@ def test_camera_counts_neither_wrap_nor_turn_infinite():
     np.testing.assert_array_equal(found["inverted"], cv2.subtract(np.full_like(image, 4095), image))
     mixed = np.where((image > 999) & (image < 50000), (image / 7) ** 2, -1.0 * image)
     np.testing.assert_allclose(found["mixed"], mixed, rtol=1e-6)
+    same = ((flat > 0) & (image != image[1, 1])) ^ (image == image[0, 0])
+    np.testing.assert_allclose(found["same"], np.sqrt(image) * same, rtol=1e-6)
 
 
 def test_conversion_rounds_and_saturates():

@@ -27,11 +27,13 @@ def colours(image):
 MASK, PAIRS, TWO = frames > 500, pairs(frames), (frames, 3)
 BINARY = "add subtract multiply divide floor_divide remainder power less less_equal greater"
 ARGUMENTS = {
-    **dict.fromkeys(f"{BINARY} greater_equal maximum minimum threshold".split(), TWO),
+    **dict.fromkeys(
+        f"{BINARY} greater_equal equal not_equal maximum minimum threshold".split(), TWO
+    ),
     **dict.fromkeys(["box", "median", "erode", "dilate", "opening", "closing", "bin"], TWO),
     **dict.fromkeys(["temporal_mean", "temporal_median", "delay", "local_maxima"], TWO),
     **dict.fromkeys(["gaussian", "percentile", "resize", "wavelet_denoise"], TWO),
-    **dict.fromkeys(["logical_and", "logical_or"], (MASK, MASK)),
+    **dict.fromkeys(["logical_and", "logical_or", "logical_xor"], (MASK, MASK)),
     **dict.fromkeys(["logical_not", "label", "components", "count_components"], (MASK,)),
     **dict.fromkeys(["magnitude", "phase", "ifft"], (PAIRS,)),
     **dict.fromkeys(["displacement", "register", "correct"], (frames, frames)),

@@ -27,6 +27,20 @@ def test_a_folder_gets_images_and_readings_with_the_files_frame_numbers():
     np.testing.assert_allclose(shares, (STACK[2:] > 600).mean(axis=(1, 2)), rtol=1e-6)
 
 
+def test_components_are_listed_and_an_output_that_never_comes_is_named():
+    spots = np.zeros((2, 7, 13), bool)
+    spots[0, 2, 3:5] = spots[1, 5, 1] = spots[1, 5, 9] = True
+    np.save("spots.npy", spots)
+    GRAPH.write_text("output(found=components(frames > 0))")
+    process(GRAPH, Path("spots.npy"), out=Path("found.csv"))
+    lines = ["frame,time_s,x,y,area", "0,,3.5,2.0,2.0", "1,,1.0,5.0,1.0", "1,,9.0,5.0,1.0"]
+    assert Path("found.csv").read_text().splitlines() == lines
+    GRAPH.write_text("output(calm=temporal_mean(frames, 7, blocks=True))")
+    with pytest.raises(StrettoError, match="'calm' needs more than the 6 frames"):
+        process(GRAPH, MOVIE, out=Path("calm.tif"))
+    assert not Path("calm.tif").exists()
+
+
 def test_colours_come_together_into_a_single_file():
     colours = np.stack([STACK, STACK + 1, STACK + 2], axis=-1)
     tifffile.imwrite(MOVIE, colours, photometric="rgb")
