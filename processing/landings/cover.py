@@ -83,8 +83,9 @@ def _is_front(tiles: NDArray[np.bool_], opposite: NDArray[np.bool_]) -> bool:
 
 def _spans(tiles: NDArray[np.bool_], fewest_rows: int) -> bool:
     """Whether they make a chain from the first row to the last."""
-    reached = tiles[0]
+    reached: NDArray[np.bool_] = tiles[0]
     for row in tiles[1:]:
-        if not (reached := row & np.convolve(reached, [True] * 3)[1:-1]).any():
+        reached = np.logical_and(row, np.convolve(reached, np.ones(3))[1:-1])
+        if not reached.any():
             return False
     return len(tiles) >= fewest_rows

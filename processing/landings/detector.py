@@ -136,7 +136,8 @@ class Detector:
         if len(records):
             entries, places = np.nonzero(records[:, :, 0])
             found = records[entries, places]
-            heads, owners = found[:, :HEAD].tolist(), items[entries].tolist()
+            heads = found[:, :HEAD].tolist()
+            owners: list[int] = items[entries].tolist()
             for item, head, record in zip(owners, heads, found, strict=True):
                 sightings[item].append(Sighting(first + item, head, record))
         zones = self._zones

@@ -94,6 +94,8 @@ STAGE {
     const float stiffness = SPAN * SPAN * SPAN / 16.0f / unrest + 1.0f;
     // The patch keeps its stripes, so there its slope is free.
     const float give = wave.z != 0.0f ? 0.1f * stiffness : stiffness;
+    // The more of the noise is slow, the less the long windows are to be trusted, or needed.
+    const float bar = threshold * (quick ? 1.0f : MIN(0.85f + 0.15f / (calm + 1e-9f), 1.4f));
     const int leeway = quick ? BLOCK + 2 : 3 * BLOCK;
     const int earliest = before - leeway, latest = final ? before + leeway : count;
     const Stairs stairs = fit_stairs(sums, merits, count, earliest, latest, stiffness);
@@ -102,7 +104,8 @@ STAGE {
     const Step own = clearest_step(sums, &stairs, earliest, latest);
     const float clearest = own.height / own.error;
     // Where more than pixel noise is about, a peak is more often a fluke, so the trace must agree.
-    const float least = unrest > 0.65f ? threshold : 0.65f * threshold;
+    const bool restless = unrest > 0.65f;
+    const float least = restless ? threshold : 0.65f * threshold;
 
     for (int n = 0; n < 3; n++) {
         global float *record = RECORD(n);
@@ -114,7 +117,8 @@ STAGE {
         if (!(step.height > (n ? threshold : least) * step.error)) continue;
         const float share = MIN(step.height / step.error / clearest, 1.0f);
         const int steps = peers(sums, &stairs, step);
-        if (steps > 4 || !is_sudden(sums, &stairs, step) || !stays(sums, &stairs, step)) continue;
+        if (steps > 4 || !stays(sums, &stairs, step)) continue;
+        if (!is_sudden(sums, &stairs, step, restless ? 2.7f : 3.5f)) continue;
         const float2 when = moment(sums, &stairs, step);
         int onset = when.x + 0.5f;
         const int settled = MIN(MAX(step.last, onset + 1), step.to - 1);
@@ -173,7 +177,7 @@ STAGE {
             record[0] = spot.height > (places > 1 ? 1.0f : 0.6f) * step.height * jitter / fabs(base)
                         && dot(strayed, strayed) < (3.0f + guess) * (3.0f + guess)
                         && MIN(spot.sigma.x, spot.sigma.y) < WIDEST
-                        && share / overlap * way * peak >= threshold && !is_one_pixel(patch, spot)
+                        && share / overlap * way * peak >= bar && !is_one_pixel(patch, spot)
                         && !(steps > 1 && hollow(patch, spot) > (steps > 2 ? 0.4f : 0.6f))
                         && !(spot.height > bubble && sprawls(patch, spot));
             record[1] = place.x, record[2] = place.y, record[3] = way * spot.height;

@@ -32,8 +32,10 @@ STAGE {
         float3 noise = MIN(1.0f + 2.0f * (seen - 1.0f - 2.0f * error), seen * (1.0f + error));
         const float least = top ? 1.1f : 1.0f;  // Taking out the trend adds noise.
         noise = MAX(noise, (float3)least);
-        seen = excess(around_now, 1.0f, &error), seen /= 1.0f + 3.0f * error;
-        noise = MAX(noise, seen);
+        // Long windows gather a slow change as they fill, faster than the memory would follow.
+        seen = excess(around_now, 1.0f, &error);
+        const float3 growing = MIN(1.0f + 2.0f * (seen - 1.0f - 3.5f * error), seen);
+        noise = MAX(noise, top ? seen / (1.0f + 3.0f * error) : growing);
         seen = excess(here, steps, &error), seen /= 1.0f + 3.0f * error;
         noise = MAX(noise, seen);
         seen = excess(vload4(0, step[0] + own), 1.0f, &error), seen /= 1.0f + 5.0f * error;

@@ -168,7 +168,8 @@ def _filtered(
     history = WINDOW - SHORT + _ASIDE
     inputs: dict[str, Stage | Tap] = {"blurred": blurred.past(history)}
     defines = {**_TIMING, "ASIDE": _ASIDE, "HISTORY": history, "FLOOR": _floats([floor])}
-    grid, options = _tiles(shape[1], columns), {"defines": defines, "halo": None}
+    grid = _tiles(shape[1], columns)
+    options: dict[str, Any] = {"defines": defines, "halo": None}
     source = _source("waves", "stripes")
     stripes = Kernel(
         "stripes", source, inputs, (*grid[::-1], 4), grid=grid, scalars={"sign": sign}, **options

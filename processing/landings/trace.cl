@@ -127,13 +127,13 @@ INLINE float2 moment(local const float *sums, const Stairs *s, Step p) {
 
 // Whether it is a step at all. A slow swell, or something that drifts by, falls short of it once
 // the slope is free, or in the few frames on each side, by more than noise explains.
-INLINE bool is_sudden(local const float *sums, const Stairs *s, Step p) {
+INLINE bool is_sudden(local const float *sums, const Stairs *s, Step p, float deviations) {
     const Step free = between_stretches(sums, s, p.before, p.after, 1.0f);
     const float doubt = ROOT(MAX(free.error * free.error - p.error * p.error, 0.0f));
     const int from = MAX(p.first - 5, p.from), to = MIN(p.last + 5, p.to);
     const float jump = MEAN(p.last, to) - MEAN(from, p.first);
-    return p.height - free.height < MAX(0.5f * p.height, 2.7f * doubt)
-           && p.height - jump < MAX(0.5f * p.height, 2.0f);
+    return p.height - free.height < MAX(0.5f * p.height, deviations * doubt)
+           && p.height - jump < MAX(0.5f * p.height, 0.75f * deviations);
 }
 
 // How many steps the trace has, up or down, that are comparable to this one.

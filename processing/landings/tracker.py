@@ -139,8 +139,9 @@ class Tracker:
     def _is_part(self, spot: Sighting, others: list[_Track]) -> bool:
         settings, plain = self._settings, self._lobed < _PLAIN
         return any(
-            spot.belongs_to(other.best, settings, plain=plain)
-            or (spot.repeats(other.best) and other.best.outranks(spot))
+            other.best.outranks(spot)
+            if spot.repeats(other.best) or other.best.repeats(spot)
+            else spot.belongs_to(other.best, settings, plain=plain)
             for other in others
         )
 
