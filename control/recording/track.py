@@ -1,5 +1,8 @@
 """Where a stage was at any moment, from readings that were taken around it."""
 
+# NumPy leaves the results of its linear algebra untyped.
+# pyright: reportUnknownVariableType=false, reportUnknownArgumentType=false
+
 import math
 from bisect import bisect
 from collections.abc import Sequence
@@ -37,7 +40,7 @@ def place_at(samples: Sequence[Sample], time: float) -> Place:
     if len(times) < 4 or not np.ptp(values):
         return Place(straight, 0)
     weights, off = 1 / (slacks + EVERY / 10), (times - time) / np.ptp(times)
-    fitted: Any = np.linalg.lstsq(np.vander(off, 3) * weights[:, None], values * weights)[0][2]
+    fitted = np.linalg.lstsq(np.vander(off, 3) * weights[:, None], values * weights)[0][2]
     curved = float(np.clip(fitted, values.min(), values.max()))
     return Place(curved, abs(curved - straight))
 

@@ -17,6 +17,7 @@ class Bench(Device):
     """A physical model, to which the rig's simulated devices all attach."""
 
     family = "bench"
+    guarded = False
     model: Model
 
     @command()

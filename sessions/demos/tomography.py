@@ -26,7 +26,7 @@ async def protocol(rig: "Rig", seconds: float = 3) -> None:
     print(f"What is left: {await tomography.align()}.")
 
     print("Scanning in steps, until the slice no longer improves.")
-    print(f"It took {await tomography.step_scan(400, until='20 %')}.")
+    print(f"It took {await tomography.step_scan(400, until='25 %')}.")
 
     async def stir() -> None:
         await trio.sleep(1)

@@ -1,5 +1,9 @@
 """Finds the axis of rotation in four views a quarter turn apart, and aligns it."""
 
+# NumPy leaves the results of its linear algebra untyped.
+# pyright: reportUnknownVariableType=false, reportUnknownArgumentType=false
+# pyright: reportUnknownMemberType=false
+
 import math
 from typing import Any
 
@@ -30,8 +34,8 @@ def measure(views: NDArray[Any]) -> tuple[Alignment, Alignment]:
     distance is seen a quarter turn later.
     """
     views, (_, height, width) = _without_air(views), views.shape
-    columns: Any = np.arange(width) - (width - 1) / 2
-    rows: Any = np.arange(height) - (height - 1) / 2
+    columns = np.arange(width) - (width - 1) / 2
+    rows = np.arange(height) - (height - 1) / 2
     masses = views.sum(2, dtype=float)
     columns -= (middle := float((views @ columns).sum() / masses.sum()))
     moments, mass, spread = views @ columns, masses.mean(0), (views @ columns**2).mean(0)

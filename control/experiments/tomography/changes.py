@@ -142,5 +142,5 @@ def _evenly_timed(seen: Mapping[int, tuple[float, Images]], start: int, lag: int
 
 def _spread(numbers: list[int]) -> set[int]:
     """A few from all over their range."""
-    places = np.linspace(numbers[0], numbers[-1], 9).tolist() if numbers else []
+    places: list[float] = np.linspace(numbers[0], numbers[-1], 9).tolist() if numbers else []
     return {min(numbers, key=lambda number: abs(number - place)) for place in places}

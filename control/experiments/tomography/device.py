@@ -80,8 +80,6 @@ class Tomograph(Device):
     def link(self, devices: Mapping[str, Device]) -> None:
         self._station = station = Station(devices, self._names)
         station.eye = self._eye
-        for part in station.stages:  # a stage of the wrong kind is refused now
-            station.units(part, 1, "um" if part == "lateral" else "deg")
         self._references = References(station, self._clearance)
         self._aligner = Aligner(station, self._references)
 

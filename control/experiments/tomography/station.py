@@ -18,6 +18,7 @@ from ....devices import (
     Stage,
     StateError,
     StrettoError,
+    UnitError,
     magnitude,
 )
 from ...recording import Eye, Recorder
@@ -53,6 +54,12 @@ class Station:
         self.rotation: Stage = find("rotation", Stage)
         if len(set(self.stages.values())) < len(self.stages):
             raise StrettoError("[tomography] names one stage for two parts.")
+        for part, stage in self.stages.items():
+            try:
+                self.units(part, 1, "um" if part == "lateral" else "deg")
+            except UnitError:
+                unit = stage.position.unit
+                raise UnitError(f"[tomography] {part} cannot be a stage in {unit}.") from None
         self._devices, self._events = devices, self.shutter.events
         self._lights = [each for each in devices.values() if isinstance(each, Laser)]
         self._stops: dict[Stage, int] = {}
@@ -99,7 +106,7 @@ class Station:
 
     async def darken(self) -> None:
         self._lit = False
-        if self.shutter.state.value != "shut":
+        if self.shutter.state.value != "shut" or self._paused:  # whose end would open it again
             await self.shutter.shut()
 
     def unless_stopped(self) -> None:

@@ -87,7 +87,7 @@ async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path, mo
             assert await own.get("lit") == 0
             assert (await anext(aiter(own))).info.exposure == 0.0005
 
-        monkeypatch.setattr("stretto.control.graphs.device.frame_timeout", lambda camera: 0.1)
+        monkeypatch.setattr("stretto.control.graphs.freshness.frame_timeout", lambda camera: 0.1)
         await rig.bench.inject("camera", "hangs")
         with pytest.raises(StrettoError, match="no frames come from camera"):
             await rig.spot.light.get()

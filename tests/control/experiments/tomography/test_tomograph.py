@@ -180,6 +180,16 @@ async def test_a_scan_goes_on_after_a_pause_or_a_hole_and_fails_if_its_light_goe
         lose = once_it_has(rig, 40, lambda: rig.beamline.drop_frames(12))
         await together(rig.tomography.scan(90), once_it_has(rig, 10, pause), lose)
         assert error_of(await rig.tomography.slice()) < 0.2
+
+        async def pause_and_cancel():
+            await rig.protocol.pause()
+            scope.cancel()
+
+        with trio.CancelScope() as scope:
+            await together(rig.tomography.scan(2000), once_it_has(rig, 3, pause_and_cancel))
+        await rig.protocol.resume()
+        assert await rig.shutter.state.get() == "shut"
+
         for stop, why in (rig.rotation.stop, "stopped"), (rig.source.off, "light has gone"):
             with pytest.raises(StateError, match=why):
                 await together(rig.tomography.scan(2000), once_it_has(rig, 3, stop))
@@ -208,7 +218,10 @@ async def test_what_would_spoil_a_scan_is_refused(beamline):
 
 @pytest.mark.parametrize(
     ("table", "why"),
-    [({"rotation": "spindle"}, "no stage 'spindle'"), ({"roll": "lateral"}, "one stage for two")],
+    [
+        ({"rotation": "spindle"}, "no stage 'spindle'"),
+        ({"roll": "focus"}, "roll cannot be a stage in"),
+    ],
 )
 async def test_a_wrong_table_is_explained(beamline, table, why):
     with pytest.raises(StrettoError, match=why):
