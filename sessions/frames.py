@@ -15,6 +15,7 @@ from ..devices import (
     Event,
     LimitError,
     StrettoError,
+    caller,
     command,
     stream,
 )
@@ -101,7 +102,7 @@ class Frames(Device):
     def _camera(self, name: str | None) -> Camera:
         cameras = {device.name: device for device in self._rings}
         if (device := cameras.get(str(name or next(iter(cameras))))) is None:
-            raise StrettoError(f"there is no camera {name!r}. {suggest(str(name), cameras)}")
+            raise StrettoError(f"there is no camera {name!r:.80}. {suggest(str(name), cameras)}")
         return device
 
     @contextmanager
@@ -163,7 +164,8 @@ class Frames(Device):
                 return await _next(reader, device)
             finally:
                 # Unless somebody else has meanwhile asked for it to run.
-                if idle and sum(e.source == f"{device.name}.start" for e in starts) == 1:
+                by = [e.data["caller"] for e in starts if e.source == f"{device.name}.start"]
+                if idle and by == [caller.get().name]:
                     with trio.CancelScope(shield=True):
                         await device.stop()
 

@@ -36,7 +36,7 @@ class _Subscription:
 
     def __init__(self, events: Events, wanted: Callable[[Event], bool], backlog: int) -> None:
         self._events, self._wanted, self._backlog = events, wanted, backlog
-        self._name = caller.get().name
+        self._reader = caller.get()
         self._queue: deque[Event] = deque()
         self._arrival = trio.lowlevel.ParkingLot()
         self._missed, self._first, self._last = Counter[str](), 0, 0
@@ -56,9 +56,13 @@ class _Subscription:
 
     def report(self) -> Event | None:
         if missed := self._missed:
-            self._missed, self._reporting = Counter[str](), True
+            self._missed = Counter[str]()
             span = {"count": missed.total(), "first": self._first, "last": self._last}
-            event = self._events.emit("missed", self._name, **span, kinds=dict(missed))
+            name, data = self._reader.name, span | {"kinds": dict(missed)}
+            if self._reader.watching:  # what it has missed is nobody else's concern
+                return Event(-1, self._events.now(), "missed", name, data)
+            self._reporting = True
+            event = self._events.put("missed", name, data)
             self._reporting = False
             return event
 
@@ -107,6 +111,8 @@ class Journal(Device):
     @command(passive=True, quiet=True, needs="watch")
     async def typed(self, line: int, text: str, outcome: str = "") -> None:
         """For a shell: records a line, and then its `outcome` with the message as `text`."""
+        if caller.get().watching:
+            return
         line, text, name = int(line), str(text)[:_LONGEST_LINE], caller.get().name
         if outcome:
             self.events.emit("typed end", name, line=line, outcome=str(outcome)[:20], message=text)

@@ -238,7 +238,7 @@ class Conductor(Device):
     async def _after(self, ending: Ending) -> None:
         if self._rinse and ending.outcome == "failed" and not self._emergency:
             self._pause.abandon()
-            how = "Ctrl-C" if self._root.ending else "an emergency stop"
+            how = "Ctrl-C" if self._root.ending else "Ctrl-C at its client, or an emergency stop,"
             self.warn(f"rinsing with {self._rinse.volume} after the fault; {how} stops that")
             self.warn(await self._rinse.run(self._rack))
 

@@ -288,7 +288,7 @@ class Job(Caller):
     @trio.lowlevel.enable_ki_protection
     async def _unwind(self, ending: Ending, done: trio.Event) -> None:
         names = [f"{device.name}.{command}" for device, command in self.undo]
-        if ending.outcome != "completed":
+        if ending.outcome != "completed" and not self.watching:
             self._tree.rack.events.emit("stopped", self.name, **ending._asdict(), undo=names)
         await self._take_back(self.undo, whole_rig=not self.parent)
         done.set()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Needs = Literal["watch", "control", "lease"]
 _NO_ANSWER = "no answer in time; check the instrument and its cable"
+_WATCHERS_BURST = 100
+"""Entries that all who only watch can cause at once. After that they get one a second."""
 
 
 class Caller:
@@ -29,6 +31,8 @@ class Caller:
     def __init__(self, name: str, parent: "Caller | None" = None) -> None:
         self.name = name
         self.parent = parent
+        self.watching: bool = bool(parent and parent.watching)
+        """It may change nothing, so it must not be able to fill the journal either."""
 
     def within(self, other: "Caller") -> bool:
         """Whether this is `other`, or works on its behalf."""
@@ -98,6 +102,7 @@ class Gate:
         """Puts a question to the person at the rig, and returns the line that they type."""
         self.open_questions = 0
         self._calls = 0
+        self._watchers_due = -math.inf
         self._clock = trio.lowlevel.current_clock().current_time
 
     async def admit(
@@ -122,7 +127,7 @@ class Gate:
             await trio.lowlevel.checkpoint_if_cancelled()
         self._check(call, rules)
         if kind != "get" and not rules.quiet:
-            self.events.put(kind, f"{device.name}.{name}", {"caller": call.caller.name, **data})
+            self._tell(kind, f"{device.name}.{name}", {"caller": call.caller.name, **data})
         if rules.undo:
             call.caller.will_need(device, rules.undo)
             await self.sync()
@@ -145,7 +150,7 @@ class Gate:
             raise self.refusal(call.device, call.name, error, "failed") from None
         except Exception as error:
             source = f"{call.device.name}.{call.name}"
-            self.events.emit("failed", source, error=repr(error))
+            self._tell("failed", source, {"error": repr(error)})
             raise DeviceError(f"{source}: the driver raised {error!r}") from error
         finally:
             del self.under_way[call]
@@ -167,8 +172,16 @@ class Gate:
         source = f"{device.name}.{name}"
         if not str(error).startswith((f"{device.name}.", f"{device.name}:")):
             error.args = (f"{source}: {error}",)
-        self.events.emit(kind, source, caller=caller.get().name, error=str(error))
+        self._tell(kind, source, {"caller": caller.get().name, "error": str(error)})
         return error
+
+    def _tell(self, kind: str, source: str, data: dict[str, Any]) -> None:
+        if caller.get().watching:
+            if self._watchers_due > (now := self._clock()) + _WATCHERS_BURST:
+                return
+            self._watchers_due = max(self._watchers_due, now) + 1
+            data = {k: v if len(text := str(v)) < 300 else text[:300] for k, v in data.items()}
+        self.events.put(kind, source, data)
 
     def _check(self, call: Call, rules: Rules) -> None:
         device, state = call.device, call.device.state.value

@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from .errors import LimitError, StrettoError
 from .events import plain
-from .gate import Rules
+from .gate import Rules, caller
 from .units import Amount, Quantity, magnitude
 
 if TYPE_CHECKING:
@@ -69,7 +69,8 @@ class Reading(Generic[T]):
     async def get(self) -> T:
         """Asks the instrument."""
         value = await self.sample()
-        self._announce("reading")
+        if not caller.get().watching:
+            self._announce("reading")
         return value if self.unit is None or value is None else Quantity(value, self.unit)  # pyright: ignore[reportReturnType]
 
     async def sample(self) -> Any:

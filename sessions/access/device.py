@@ -1,6 +1,7 @@
 """`rig.access`: admits parties, and lets one at a time hold control."""
 
 import math
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import asynccontextmanager
 from itertools import count
@@ -42,6 +43,8 @@ class Access(Device):
         self._rack, self._root = rack, root
         self._parties: dict[Caller, Party] = {}
         self.holding: Party | None = None
+        self.turns = defaultdict[object, trio.Lock](trio.Lock)
+        """For which watchers queue, so that together they weigh no more than one call."""
         self._vacancy = trio.lowlevel.ParkingLot()
         self._questions = Questions()
         if owned:
@@ -74,7 +77,7 @@ class Access(Device):
     @stream(passive=True, quiet=True, needs="watch")
     @asynccontextmanager
     async def questions(self) -> AsyncGenerator[AsyncIterable[dict[str, Any]]]:
-        """Yields each question's `number` and `text`, and the number alone when it is closed."""
+        """Yields each question's `number`, `text` (None once closed) and if it is one's `own`."""
         with self._questions.listening(self._calling()) as questions:
             yield questions
 
@@ -92,7 +95,7 @@ class Access(Device):
         name = next(n for i in count(1) if (n := f"{name}#{i}" if i > 1 else name) not in names)
         job = Job(name, self._root, lasting=lasting)
         party = self._parties[job] = Party(self, self._rack, job, role)
-        party.credential = credential
+        party.credential, job.watching = credential, role == "watch"
         self._guard_the_gate()
         self.events.emit("join", name, role=role)
         self._list()
@@ -104,7 +107,9 @@ class Access(Device):
         finally:
             await self.wind_up(party)
             del self._parties[job]
-            self.events.emit("leave", name, message=job.ending.message if job.ending else "")
+            self.events.emit(
+                "leave", name, message=job.ending.message[-1000:] if job.ending else ""
+            )
             self._list()
 
     async def wind_up(self, party: Party) -> None:

@@ -1,12 +1,13 @@
 """Somebody who has been admitted to a rig, and the check of each of their calls."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Literal
 
 import trio
 
 from ...control.protocols import Job
-from ...devices import AccessError, Device, Rack, StrettoError, caller
+from ...devices import AccessError, Device, Rack, StrettoError
 
 if TYPE_CHECKING:
     from .device import Access
@@ -43,6 +44,9 @@ class Party:
         self.require("control")
         self._access.claim(self)
 
+    async def wind_up(self) -> None:
+        await self._access.wind_up(self)
+
     def require(self, needs: str) -> None:
         if self.revoked:
             raise AccessError(f"refused, because the access of {self.name} has been revoked")
@@ -76,19 +80,6 @@ class Party:
             raise self._rack.gate.refusal(self._rack.devices[device], member, error) from None
         return needs == "lease"
 
-    async def call(
-        self, device: str, member: str, verb: str, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any:
-        """A checked "get", "set" or "command", from a task of the rig's process."""
-        token = caller.set(self.job)
-        try:
-            with self.job.cancel_scope() as scope:
-                if self.check(device, member, verb):
-                    self.work.add(scope)
-                try:
-                    return await self.job.call(device, member, verb, args, kwargs)
-                finally:
-                    self.work.discard(scope)
-            raise self.job.error or AccessError(f"it was cancelled, because {self.ousted}")
-        finally:
-            caller.reset(token)
+    def turn(self, device: str, member: str, verb: str) -> AbstractAsyncContextManager[object]:
+        """A watcher's. An instrument's readings share one, as they do its cable."""
+        return self._access.turns[device if verb == "get" else (device, member)]

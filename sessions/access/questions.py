@@ -23,6 +23,9 @@ class _Question(NamedTuple):
         anybody = self.party.unattended or not self.party.job.parent
         return party.role == "control" and (anybody or party is self.party)
 
+    def news(self, number: int, party: Party, closed: bool = False) -> dict[str, Any]:
+        return {"number": number, "text": None if closed else self.text, "own": party is self.party}
+
 
 class Questions:
     """Those of an unattended party, or of a session's owner, are for all who may control."""
@@ -38,7 +41,7 @@ class Questions:
         self._listeners[send] = party
         for number, question in self._open.items():
             if question.is_for(party):
-                send.send_nowait({"number": number, "text": question.text})
+                send.send_nowait(question.news(number, party))
         try:
             yield receive
         finally:
@@ -70,7 +73,7 @@ class Questions:
 
         number = next(self._numbers)
         self._open[number] = question = _Question(text, party, reply)
-        self._tell(question, {"number": number, "text": text})
+        self._tell(question, number)
         answer = None
         try:
             async with trio.open_nursery() as nursery:
@@ -79,12 +82,12 @@ class Questions:
                 answer = await replies.receive()
                 nursery.cancel_scope.cancel()
         finally:
-            self._tell(self._open.pop(number), {"number": number, "text": None})
+            self._tell(self._open.pop(number), number, closed=True)
         if answer is None:
             raise DeviceError(why)
         return answer
 
-    def _tell(self, question: _Question, news: dict[str, Any]) -> None:
+    def _tell(self, question: _Question, number: int, closed: bool = False) -> None:
         for listener, party in self._listeners.items():
             if question.is_for(party):
-                listener.send_nowait(news)
+                listener.send_nowait(question.news(number, party, closed))

@@ -3,7 +3,7 @@
 import contextvars
 from collections import deque
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from itertools import count
 from time import monotonic
 from typing import Any
@@ -100,6 +100,13 @@ class Server:
         """Serves a client that has been greeted and admitted. Each call is checked."""
         self._party = party
         await self._attend(rack, party.job, True, **welcome)
+        if party.holds and party.job.ending and party.job.ending.outcome == "failed":
+            # A rinse may follow. The client is told of it, and its Ctrl-C can end it.
+            with rack.events.listening(self._pass_on, "warning"):
+                async with trio.open_nursery() as self._nursery:
+                    self._relieve()
+                    await party.wind_up()
+                    self._nursery.cancel_scope.cancel()
 
     async def _attend(self, rack: Rack, job: Job, own: bool, **welcome: Any) -> None:
         self._rack, self._own = rack, job
@@ -221,13 +228,22 @@ class Server:
         if not monotonic() <= message.deadline and not self._stops(message):
             raise StateError("the call reached the rig too late, and was not carried out")
         if isinstance(message, m.Call):
-            return job.call(
-                message.device, message.member, message.verb, message.args, message.kwargs
-            )
+            return self._in_turn(message, job) if job.watching else self._call(message, job)
         if isinstance(message, m.OpenJob):
             return self._hold(message, job)
         assert isinstance(message, m.OpenStream)
         return self._stream(message, job)
+
+    def _call(self, call: m.Call, job: Job) -> Coroutine[Any, Any, Any]:
+        return job.call(call.device, call.member, call.verb, call.args, call.kwargs)
+
+    async def _in_turn(self, call: m.Call, job: Job) -> Any:
+        async with self._turn(call, call.verb):
+            return await self._call(call, job)
+
+    def _turn(self, work: m.Call | m.OpenStream, verb: str) -> AbstractAsyncContextManager[object]:
+        party = self._party if self._own.watching else None
+        return party.turn(work.device, work.member, verb) if party else nullcontext()
 
     def _stops(self, message: m.Request) -> bool:
         if not (isinstance(message, m.Call) and message.verb == "command"):
@@ -257,10 +273,10 @@ class Server:
         request = opening.request
         demand = self._demands[request] = Demand()
         try:
-            async with job.stream(
-                opening.device, opening.member, opening.args, opening.kwargs
-            ) as items:
-                iterator = aiter(items)
+            async with AsyncExitStack() as stack:
+                stream = job.stream(opening.device, opening.member, opening.args, opening.kwargs)
+                async with self._turn(opening, "stream"):
+                    iterator = aiter(await stack.enter_async_context(stream))
                 waiting: Any = getattr(iterator, "waiting", tuple) if self._party else tuple
                 self._send(m.Opened(request))
                 while await demand.wait():

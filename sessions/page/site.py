@@ -1,5 +1,6 @@
 """The page's addresses. Its own files are open to all; all that is under /api needs a token."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,6 @@ from .shelf import Shelf
 from .visit import Visit
 
 T = TypeVar("T")
-MOST_BROWSERS = 100
 _PATIENCE = 0.5
 """Seconds for which a request for the next picture waits."""
 _Number = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
@@ -47,7 +47,7 @@ class Site:
         self._shelf, self._mirror = shelf, mirror
         self._hello = {"opens": opens, "shelf": bool(shelf.folder)}
         self._threads = trio.CapacityLimiter(2)
-        self._browsers = 0
+        self._present = Counter[str]()
         reads = self.runs, self.run, self.findings, self.evidence, self.picture, self.report
         self.app = Starlette(
             routes=[
@@ -97,13 +97,7 @@ class Site:
         return Response(html, headers={"content-disposition": "attachment"}, media_type="text/html")
 
     async def _socket(self, socket: WebSocket) -> None:
-        if self._browsers >= MOST_BROWSERS:
-            return await socket.close()
-        self._browsers += 1
-        try:
-            await Visit(socket, self._mirror, self._hello).attend()
-        finally:
-            self._browsers -= 1
+        await Visit(socket, self._mirror, self._hello, self._present).attend()
 
     async def _work(self, function: Callable[[], T]) -> T:
         return await trio.to_thread.run_sync(

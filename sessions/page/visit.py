@@ -1,6 +1,7 @@
 """One browser's socket. Towards the rig it is a client like any other, with its token's role."""
 
 import time
+from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from itertools import count
 from typing import Any, Literal
@@ -21,6 +22,8 @@ SILENCE = 3.0
 """Seconds without a heartbeat after which a browser has vanished, and its work is made safe."""
 LATE = 2.0
 """Seconds by which a call may follow the state that its sender saw. Stops are never late."""
+MOST_BROWSERS = 100
+"""Of each role, so that those who watch cannot keep anybody from the emergency stop."""
 MOST_CALLS, MOST_MESSAGES = 16, 100
 """Under way, and in a second."""
 REFUSED, _AWAY, _MISBEHAVED = 4401, 1001, 1008
@@ -49,8 +52,10 @@ class _Call(msgspec.Struct, tag="call"):
 class Visit:
     """A state is sent only in answer to a heartbeat, so nothing piles up for a slow browser."""
 
-    def __init__(self, socket: WebSocket, mirror: Mirror | None, hello: dict[str, Any]) -> None:
-        self._socket, self._mirror, self._hello = socket, mirror, hello
+    def __init__(
+        self, socket: WebSocket, mirror: Mirror | None, hello: dict[str, Any], present: Counter[str]
+    ) -> None:
+        self._socket, self._mirror, self._hello, self._present = socket, mirror, hello, present
         self._client: Client | None = None
         self._beat = trio.Event()
         self._sending = trio.Lock()
@@ -81,6 +86,8 @@ class Visit:
             greeting = msgspec.json.decode(await self._socket.receive_text(), type=_Greeting)
         if not (grant := tokens.grant_of(greeting.token)):
             return self._end(REFUSED, "")
+        if self._present[grant.role] >= MOST_BROWSERS:
+            return self._end(_AWAY, f"{MOST_BROWSERS} browsers are here already.")
         name = f"page {next(_numbers)}"
         name = name if grant.name == tokens.OWN else f"{grant.name} on {name}"
         hello = self._hello | {"type": "hello", "name": name, "role": grant.role}
@@ -91,6 +98,8 @@ class Visit:
             self._end(REFUSED if revoked else _AWAY, reason.decode(errors="ignore").strip())
 
         async with AsyncExitStack() as stack:
+            self._present[grant.role] += 1
+            stack.callback(self._present.subtract, [grant.role])
             if mirror := self._mirror:
                 channel = stack.enter_context(Channel(mirror.address))
                 self._client = await stack.enter_async_context(

@@ -5,6 +5,11 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import trio
+
+READERS = trio.CapacityLimiter(2)
+"""Threads that read for clients. Trio's own are for drivers and the journal, who must not wait."""
+
 
 def lies_within(path: str | Path, folders: Iterable[Path]) -> bool:
     """Links are followed."""

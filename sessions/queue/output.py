@@ -7,6 +7,8 @@ from typing import Self
 
 import trio
 
+from .files import READERS
+
 OUTPUT = "output.txt"
 _PIECE = 1 << 16
 _LINES = 200
@@ -31,7 +33,8 @@ class Tail:
     async def __anext__(self) -> str:
         while True:
             file, whole = self._look()
-            if file and (data := await trio.to_thread.run_sync(_read, file, self._done)):
+            data = file and await trio.to_thread.run_sync(_read, file, self._done, limiter=READERS)
+            if data:
                 self._done += len(data)
                 return self._decoder.decode(data)
             if whole:

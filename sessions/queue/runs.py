@@ -16,7 +16,7 @@ from ...acquisition.runs import is_run
 from ...acquisition.runs.claim import is_claimed
 from ...acquisition.runs.journal import JOURNAL
 from ...devices import Device, StateError, StrettoError, command, stream
-from .files import lies_within
+from .files import READERS, lies_within
 
 SMALLEST, LARGEST = 1 << 12, 1 << 19
 """Bytes in a piece."""
@@ -35,11 +35,14 @@ class Runs(Device):
     def __init__(self, data: Path, inside: Callable[[str], Path]) -> None:
         super().__init__()
         self._data, self._inside = data.resolve(), inside
+        self._lister = trio.CapacityLimiter(1)
 
     @command(passive=True, quiet=True, needs="watch", timeout=math.inf)
     async def list(self) -> list[dict[str, Any]]:
         """Each run's name, outcome, start, protocol and totals, newest first."""
-        return await trio.to_thread.run_sync(self._list, abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(
+            self._list, abandon_on_cancel=True, limiter=self._lister
+        )
 
     @stream(passive=True, needs="watch")
     @asynccontextmanager
@@ -88,14 +91,16 @@ class Runs(Device):
             digest, done = hashlib.sha256(), 0
             while done < size:
                 span = done, min(piece, size - done)
-                data = await trio.to_thread.run_sync(_read, folder, name, *span, digest)
+                data = await trio.to_thread.run_sync(
+                    _read, folder, name, *span, digest, limiter=READERS
+                )
                 done, asked = done + len(data), trio.current_time()
                 yield data
                 latency = min(latency, took := trio.current_time() - asked)
                 piece = piece * 5 // 4 if took < 1.5 * latency + _DELAY else piece * 3 // 4
                 piece = min(max(piece, SMALLEST), LARGEST)
             yield digest.hexdigest()
-        if await trio.to_thread.run_sync(self._survey, folder) != stamps:
+        if await trio.to_thread.run_sync(self._survey, folder, limiter=READERS) != stamps:
             raise _changed(folder)
 
 

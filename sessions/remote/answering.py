@@ -9,8 +9,13 @@ from ...devices import DeviceError, StrettoError, ungrouped
 from ..link import Client
 
 
-async def answer_questions(client: Client, ask: Callable[[str], Awaitable[str]]) -> None:
-    """Goes on through a loss of the connection, until it is cancelled."""
+async def answer_questions(
+    client: Client, ask: Callable[[str], Awaitable[str]], others: bool = False
+) -> None:
+    """Goes on through a loss of the connection, until it is cancelled.
+
+    The questions of `others`, such as the queue, are not for a script, whose input is no answer.
+    """
 
     async def put(number: int, text: str, scope: trio.CancelScope) -> None:
         with scope, suppress(StrettoError):
@@ -27,6 +32,8 @@ async def answer_questions(client: Client, ask: Callable[[str], Awaitable[str]])
                 trio.open_nursery() as nursery,
             ):
                 async for question in questions:
+                    if not (others or question["own"]):
+                        continue
                     if (text := question["text"]) is None:
                         scopes.pop(question["number"]).cancel()
                     else:

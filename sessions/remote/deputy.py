@@ -16,6 +16,7 @@ import trio
 
 from ...control.protocols import Ending
 from ...devices import StrettoError
+from ..cli.exits import complain
 from ..link import Channel, Client, connected
 from ..link import messages as m
 from ..link.wire import from_error
@@ -63,6 +64,7 @@ class Deputy:
             except StrettoError as error:
                 self._ending = Ending("failed", str(error))
                 self._board.tell_all(m.Failure(0, *from_error(error)))
+            self._board.hang_up((self._ending or Ending("completed")).error())
             self._nursery.cancel_scope.cancel()
         on_signals(lambda _: None)
         outcome, self.report["message"] = ending = self._ending or Ending("completed")
@@ -118,8 +120,14 @@ class Deputy:
     async def _assist(self) -> None:
         """Brings the rig's questions to the terminal."""
         with suppress(StrettoError), Channel(socket_address(self._folder)) as channel:
-            async with connected(channel) as self._client:
-                await answer_questions(self._client, partial(ask_through, self._folder))
+            async with connected(channel, on_warning=self._warn) as self._client:
+                await answer_questions(
+                    self._client, partial(ask_through, self._folder), others=True
+                )
+
+    def _warn(self, text: str) -> None:
+        if self._board.winding_up and not self._charge["owner"]:  # until then the protocol does
+            complain(text, "Warning")
 
     async def _press(self, pause: bool) -> None:
         with suppress(StrettoError):
@@ -140,6 +148,8 @@ class Deputy:
             self._nursery.start_soon(self._press, byte == PAUSE)
         elif byte in STOP_SIGNALS:
             self.report["signal"] = self.report["signal"] or byte
+            if self._ending:  # the server may be rinsing after a fault
+                self._nursery.start_soon(self._press, False)
             self._end(Ending("interrupted", f"Stopped by {signal_name(byte)}."))
         elif byte == CLOSING:
             self._end(Ending(*read_note(Path(self._folder, ENDING))))

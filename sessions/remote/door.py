@@ -1,7 +1,11 @@
 """The server's socket: checks keys, sorts messages by client, and notices who has gone."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
+from socket import SHUT_RDWR
+from socket import socket as System
 from time import monotonic
 
 import trio
@@ -30,6 +34,8 @@ _BATCH = 256
 _SERIES = 1e-3
 """Seconds between two messages, within which a third is worth blocking for."""
 _DOMAIN = b"stretto"
+_LEAST = 2048
+"""Bytes for which any message counts, once its sender has been dismissed."""
 
 
 class Peer:
@@ -39,6 +45,8 @@ class Peer:
         self.route, self.user, self.grant = route, user, grant
         self.gone = ""
         """Why nothing more is taken from it."""
+        self.ignored = 0
+        """Bytes that it has sent since."""
         self._door = door
         self._inbox: list[bytes] = []
         self._bytes = 0
@@ -48,8 +56,6 @@ class Peer:
         self._burst = BACKLOG * self._spacing
 
     def put(self, message: bytes) -> None:
-        if self.gone:
-            return
         self._inbox.append(message)
         self._bytes += len(message)
         if len(self._inbox) > BACKLOG or self._bytes > BACKLOG_BYTES:
@@ -107,6 +113,7 @@ class Door:
         self.peers: dict[bytes, Peer] = {}
         self.on_refusal: Callable[[str, str], object] = lambda key, host: None
         self._on_arrival: Callable[[Peer], object] = lambda peer: None
+        self._probe: Callable[[], object] = lambda: None
         self._serials = count()
         self._judge = self.context.socket(zmq.REP)
         self._judge.bind("inproc://zeromq.zap.01")
@@ -143,16 +150,12 @@ class Door:
             ) from None
         return int(socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
-    def grant_of(self, frame: zmq.Frame) -> Grant | None:
-        """What the sender of a frame may do at this moment."""
-        return self.keyring.find(str(frame.get("User-Id")).partition(" ")[0])
-
     async def run(self, on_arrival: Callable[[Peer], object], probe: Callable[[], object]) -> None:
         """`probe` sends to every peer. Only so does a ROUTER tell which of them has gone."""
-        self._on_arrival = on_arrival
+        self._on_arrival, self._probe = on_arrival, probe
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._check_keys)
-            nursery.start_soon(self._follow_departures, probe)
+            nursery.start_soon(self._follow_departures)
             await self._reader.run(self._socket, self._sort)
 
     def linger(self) -> None:
@@ -190,18 +193,32 @@ class Door:
         # A client may choose its route, but only the key's check gives the user.
         peer, user = self.peers.get(route), frame.get("User-Id")
         if peer is None or peer.user != user:
-            peer = self._meet(route, user, frame)
+            peer = self._meet(route, user)
+        size = len(frame)
         if frame.more:
-            self._socket.recv_multipart()
+            size += sum(len(part) + _LEAST for part in self._socket.recv_multipart(copy=False))
             peer.end("sent a message of several frames")
-        else:
-            peer.put(frame.bytes)
+        if not peer.gone:
+            return peer.put(frame.bytes)
+        peer.ignored += max(size, _LEAST)
+        if peer.ignored > BACKLOG_BYTES:
+            peer.ignored = 0
+            self._sever(peer, frame)
 
-    def _meet(self, route: bytes, user: str, frame: zmq.Frame) -> Peer:
+    def _sever(self, peer: Peer, frame: zmq.Frame) -> None:
+        """ZeroMQ cannot drop a peer, and would queue without end what one goes on sending."""
+        with suppress(OSError), System(fileno=os.dup(int(frame.get(zmq.SRCFD)))) as connection:
+            get(self._socket, EVENTS)
+            self._probe()  # while it is still a peer, the descriptor is not another's
+            if self.peers.get(peer.route) is peer:
+                connection.shutdown(SHUT_RDWR)
+
+    def _meet(self, route: bytes, user: str) -> Peer:
         if former := self.peers.pop(route, None):
             former.end("has vanished")
         # One whose key has been revoked since its handshake is told so by whoever admits it.
-        grant = self.grant_of(frame) or Grant("", "watch", user.partition(" ")[0])
+        key = user.partition(" ")[0]
+        grant = self.keyring.find(key) or Grant("", "watch", key)
         peer = self.peers[route] = Peer(self, route, user, grant)
         self._on_arrival(peer)
         return peer
@@ -218,11 +235,11 @@ class Door:
                 self.on_refusal(key, host.decode(errors="replace"))
             self._judge.send_multipart([version, request, *verdict, b""])
 
-    async def _follow_departures(self, probe: Callable[[], object]) -> None:
+    async def _follow_departures(self) -> None:
         while True:
             await readable(self._monitor)
             while get(self._monitor, EVENTS) & POLLIN:
                 next_event(self._monitor)
             for delay in (0.002, 0.02):  # the socket forgets a peer a moment after it has told
                 await trio.sleep(delay)
-                probe()
+                self._probe()

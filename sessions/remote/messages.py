@@ -9,7 +9,7 @@ from ..link.messages import Message
 VERSION = 1
 LONGEST = 16 << 20
 """Bytes in a client's message."""
-LONGEST_WATCHING = 1 << 19
+LONGEST_WATCHING = 1 << 16
 RATE = {"watch": 2_000, "control": 25_000}
 """Messages a second that are taken from one client, after a burst of `BACKLOG`."""
 BACKLOG = 2_000

@@ -53,6 +53,8 @@ class Serving:
             raise StrettoError(f"{name!r:.100} is not a path") from None
         if self.data not in path.parents:
             raise AccessError(f"{name!r:.100} is not inside the server's data folder")
+        if path.relative_to(self.data).parts[0].startswith("."):  # such as the queue's folder
+            raise AccessError(f"{name!r:.100} is hidden, and so the server's own")
         return path
 
     @asynccontextmanager

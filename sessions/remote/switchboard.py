@@ -67,6 +67,12 @@ class Switchboard:
                     del self._channels[channel][message.request]
                 channel.send(encode(message))
 
+    def hang_up(self, error: StrettoError) -> None:
+        """Ends the requests that the server has left unanswered."""
+        while self._routes:
+            _, (channel, request) = self._routes.popitem()
+            channel.send(encode(m.Failure(request, *from_error(error))))
+
     def tell_all(self, message: m.ToClient) -> None:
         refusal = not self._standing and isinstance(message, m.Failure | m.Halt)
         if refusal and self.begin and self.begin.protocol:

@@ -36,7 +36,8 @@ def allow(
 
     keyring, role = Keyring(), "control" if control else "watch"
     keyring.allow(name, key, role)
-    print(f"{name} may {role}. Send them this, with your --port if it is another:")
+    print(f"{name} may {role}; from another computer, only if you serve with --bind 0.0.0.0.")
+    print("Send them this, with your --port if it is another:")
     print(f"  stretto shell --server {Address(socket.gethostname(), key=keyring.public)}")
 
 

@@ -90,6 +90,12 @@ def test_bad_messages_are_refused_and_the_server_goes_on(server, raw, subtests):
             client.send("steer", 1, "next")
         assert "faster than 2,000 messages a second" in client.until("farewell")[2]
 
+    with subtests.test("one that goes on sending is cut off"):
+        with client.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+            for _ in range(20_000):
+                client.socket.send(b"")
+            assert monitor.poll(30_000)
+
     with subtests.test("late"):
         assert "too late" in bystander.call(1, "clicker", "click", deadline=0)[3]
         assert "too late" in bystander.call(2, "clicker", "click", deadline=float("nan"))[3]
@@ -109,6 +115,7 @@ def test_a_clients_run_stays_in_the_data_folder_and_is_never_executed(server, ra
         told = raw("hello", 1, "", [], {}, out).until("failure")[3]
         assert "not inside the server's data folder" in told or "not a path" in told
     assert not (server.folder / "outside").exists()
+    assert "the server's own" in raw("hello", 1, "", [], {}, ".queue/x").until("failure")[3]
 
     about = {"name": "drivers.py", "source": "x", "options": [], "folder": "/", "simulated": True}
     client = raw("hello", 1, "", [], about, "theirs")
@@ -120,6 +127,34 @@ def test_a_clients_run_stays_in_the_data_folder_and_is_never_executed(server, ra
         Resumption(server.folder / "runs/theirs")
     for out, told in ("theirs", "exists"), ("theirs/inner", "inside another run"):
         assert told in raw("hello", 1, "", [], {}, out).until("failure")[3]
+
+
+def test_a_watcher_cannot_fill_a_run_and_its_holder_can_end_a_rinse(server, raw):
+    keys = Keyring(server.folder / "noisy")
+    Keyring(server.keys).allow("noisy", keys.public, "watch")
+    holder = raw("hello", 1, "", [], {}, "watched")
+    holder.until("welcome")
+    watcher, long = raw(keys=keys), "x" * 20_000
+    for number in range(1, 600, 3):
+        assert watcher.call(number, "journal", "typed", 1, long)[0] == "result"
+        assert watcher.call(number + 1, "partner", "facts", long)[0] == "failure"
+        watcher.send("call", number + 2, None, 1e99, "clicker", "clicks", "get", [], {})
+        watcher.until("result")
+
+    rinse = {"pump": "pump", "volume": "500 uL", "rate": "60 uL/min"}
+    holder.send("call", 1, None, 1e99, "protocol", "rinse_after_fault", "command", [], rinse)
+    assert holder.until("result", "failure")[0] == "result"
+    holder.send("stop", ["failed", "on purpose"])
+    holder.send("leave")
+    assert "rinsing" in holder.until("warn")[1]
+    server.wait_for(lambda: server.still_on() == ["pump"])
+    holder.call(2, "access", "interrupt")
+    assert holder.until("farewell")[1] == "failed" and server.still_on() == []
+
+    run = server.run("watched")
+    assert not {"noisy", "clicker.clicks"} & {e.source for e in run.events_of("typed", "reading")}
+    failures = [event.data["error"] for event in run.events_of("failed")]
+    assert 0 < len(failures) < 200 and max(map(len, failures)) <= 300
 
 
 def test_nothing_is_answered_in_the_clear(server):
