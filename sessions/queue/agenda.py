@@ -34,15 +34,16 @@ class Entry(msgspec.Struct):
     """Then "running", and at last the outcome of its run."""
     run: str = ""
     message: str = ""
+    credential: str = ""
+    """The public key, or the token's hash, of whoever has queued or last retried it."""
 
     @property
     def ended(self) -> bool:
         return self.state not in ("waiting", "running")
 
     def shown(self) -> dict[str, Any]:
-        return {
-            k: getattr(self, k) for k in self.__struct_fields__ if k not in ("options", "files")
-        }
+        hidden = "options", "files", "credential"
+        return {k: getattr(self, k) for k in self.__struct_fields__ if k not in hidden}
 
     def __str__(self) -> str:
         return f"entry {self.number} ({self.protocol})"
@@ -86,6 +87,8 @@ class Agenda(msgspec.Struct):
         entry.state, entry.message = "waiting", ""
 
     def end(self, entry: Entry, outcome: str, message: str) -> None:
+        self.entries.remove(entry)
+        self.entries.insert(sum(each.ended for each in self.entries), entry)
         entry.state, entry.message = outcome, message
         if outcome != "completed":
             self.held = f"{entry} {'was ' * (outcome == 'interrupted')}{outcome}"
@@ -116,7 +119,7 @@ class Store:
             raise StrettoError(
                 f"{self._file} cannot be read: {error}. Move it away to start with an empty queue"
             ) from None
-        for entry in agenda.entries:
+        for entry in [*agenda.entries]:
             if entry.state == "running":
                 agenda.end(entry, *self._fate_of(entry))
         if agenda.waiting:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _watch = command(passive=True, quiet=True, timeout=math.inf, needs="watch")
 _control = command(passive=True, timeout=math.inf, needs="control")
 _stop = command(stops=True, timeout=math.inf, needs="control")
+_REVIEW = 0.1
+"""Seconds between two looks at the keys with which entries were queued."""
 
 
 class Queue(Device):
@@ -47,7 +49,7 @@ class Queue(Device):
         """What the running entry has asked, while it waits for the answer."""
         self._session, rig = session, session.serving.settings["rig"]
         self._rig = Path(rig).resolve() if rig else None
-        self._data = session.serving.data
+        self._data, self._keyring = session.serving.data, session.serving.door.keyring
         self._catalogue = Catalogue(Path(session.serving.settings["protocols"]), self._data)
         self._agenda = Agenda()
         self._store: Store | None = None
@@ -81,6 +83,7 @@ class Queue(Device):
             entry = self._agenda.add(
                 protocol=name, options=spelt, by=self._who(), queued=timestamp(), **checked
             )
+            entry.credential = self._credential()
         self._tell("add", entry)
         return entry.number
 
@@ -118,7 +121,7 @@ class Queue(Device):
         checked = None if resumes else await self._check(entry.protocol, entry.options)
         async with self._changing():
             self._agenda.put_first(entry := self._retriable(number))
-            self._agenda.held = ""
+            self._agenda.held, entry.credential = "", self._credential()
             if checked:
                 entry.run, entry.files, entry.arguments = "", checked["files"], checked["arguments"]
         self._tell("retry", entry)
@@ -167,13 +170,15 @@ class Queue(Device):
         if self.gate.ask:
             self.gate.ask = partial(self._ask, self.gate.ask)
         with self.events.listening(self._hear, "lease", "trip", "halt"):
-            while True:
-                self._news = trio.Event()
-                self._show()
-                if self._next():
-                    await self._run_next()
-                else:
-                    await self._news.wait()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._follow_keys)
+                while True:
+                    self._news = trio.Event()
+                    self._show()
+                    if self._next():
+                        await self._run_next()
+                    else:
+                        await self._news.wait()
 
     async def close(self) -> None:
         if self._store:
@@ -182,7 +187,8 @@ class Queue(Device):
     def _next(self) -> Entry | None:
         session, agenda = self._session, self._agenda
         busy = agenda.held or session.access.holder.value or session.job.ending
-        return None if busy or self._saving.locked() else next(iter(agenda.waiting), None)
+        if agenda.waiting and not (busy or self._saving.locked() or self._revoked()):
+            return agenda.waiting[0]
 
     async def _run_next(self) -> None:
         async with self._session.access.admit("queue", "control", lasting=False) as party:
@@ -198,12 +204,37 @@ class Queue(Device):
             entry.run = ""
         self._agenda.end(entry, *ending)
         self._attempt = None
-        self._tell("end", entry, by=self.name)
         attempt.over.set()
+        await self._announce_end(entry)
+
+    async def _announce_end(self, *entries: Entry) -> None:
+        for entry in entries:
+            self._tell("end", entry, by=self.name)
         try:
             await self._save()
         except StrettoError as error:
             self._hold(str(error))
+
+    async def _follow_keys(self) -> None:
+        """What was queued with a key that may no longer control does not go on in its name."""
+        ending = Ending("interrupted", "The key with which it was queued has been revoked.")
+        while True:
+            await trio.sleep(_REVIEW)
+            if not self._revoked():
+                continue
+            async with self._saving:
+                revoked = self._revoked()
+                if self._attempt and self._attempt.entry in revoked:
+                    self._attempt.party.job.stop(ending)
+                for entry in (waiting := [each for each in revoked if each.state == "waiting"]):
+                    self._agenda.end(entry, *ending)
+            await self._announce_end(*waiting)
+
+    def _revoked(self) -> list[Entry]:
+        entries = [entry for entry in self._agenda.entries if entry.credential and not entry.ended]
+        grants = map(self._keyring.find, {entry.credential for entry in entries})
+        allowed = {grant.key for grant in grants if grant and grant.role == "control"}
+        return [entry for entry in entries if entry.credential not in allowed]
 
     async def _ask(self, ask: Callable[[str], Awaitable[str]], text: str) -> str:
         """Lets those who only watch, too, see why an entry stands still."""
@@ -273,6 +304,10 @@ class Queue(Device):
 
     def _who(self) -> str:
         return (self._session.access.party_of(caller.get()) or caller.get()).name
+
+    def _credential(self) -> str:
+        party = self._session.access.party_of(caller.get())
+        return party.credential if party else ""
 
     def _running(self) -> Attempt:
         if not self._attempt:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 import os
 import re
 import sys
@@ -57,6 +58,8 @@ def check(name: str, options: list[str], folders: list[str], devices: list[str])
         if given := value != (default := parameters[key].default):
             shown[key] = _text(value)
             _check_unit(key, value, default)
+            if isinstance(value, float) and math.isnan(value):
+                raise StrettoError(f"{key}: nan is not a number.")
         for leaf in _leaves(value):
             is_path = isinstance(leaf, PurePath) or (key in sheets and bool(leaf))
             if given:

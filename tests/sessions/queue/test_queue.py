@@ -9,6 +9,7 @@ import trio
 from stretto.acquisition.runs import open_run
 from stretto.devices import AccessError, StateError, StrettoError
 from stretto.sessions import fetch
+from stretto.sessions.remote import Keyring
 
 ASSAY = '''
 import os, pathlib, trio
@@ -180,3 +181,20 @@ async def test_an_entry_has_the_rig_to_itself_and_outlives_a_killed_server_on_re
     assert run.outcome == "completed"
     numbers = run.events["number"].tolist()
     assert numbers == sorted(set(numbers))
+
+
+async def test_revoking_a_key_ends_its_entries_and_a_retry_adopts_one(server):
+    async with server.connect("carol") as rig:
+        running, waiting = [await rig.queue.add("assay", then="wait") for _ in range(2)]
+        await until(rig.queue.question.get)
+    Keyring(server.keys).revoke("carol")
+    async with server.connect() as rig:
+        for number in waiting, running:
+            found, _ = await ended(rig, number)
+            assert found["state"] == "interrupted" and "revoked" in found["message"]
+        assert server.still_on() == []
+        await rig.access.take()
+        await rig.queue.retry(waiting)
+        await trio.sleep(0.25)
+        assert (await entry(rig, waiting))["state"] == "waiting"
+        await rig.queue.remove(waiting)
