@@ -1,7 +1,10 @@
 import compileall
+import fcntl
+import gc
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,17 @@ import pytest
 # The tests start hundreds of processes, and in each OpenBLAS's idle threads would spin for 0.1 s.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+sys.dont_write_bytecode = False  # so that workers share the test files that they have compiled
+
+FIRST = (
+    "guardian/test_guardian.py",
+    "relay/test_offloading.py",
+    "queue/test_queue.py",
+    "page/test_browser.py",
+    "facilities/test_facilities.py",
+    "shell/test_terminal.py",
+)
+"""Files with a long test that mostly waits. A run that ended on one would leave the cores idle."""
 WARM_UP = """
 from stretto.processing.landings import Detector
 from stretto.processing.statistics import Meter
@@ -23,6 +37,29 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("no outside data beside the checkout")
     return folder
+
+
+def pytest_configure(config):
+    """No test, or process that it starts, sees the user's keys, tokens or history."""
+    home = tempfile.TemporaryDirectory(prefix="stretto-tests-")
+    config.add_cleanup(home.cleanup)
+    for kind in ("CONFIG", "STATE"):
+        os.environ[f"XDG_{kind}_HOME"] = str(Path(home.name, kind.lower()))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at each file, so that only the first rewrites its assertions."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return (yield)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.path.as_posix().endswith(FIRST))
+    gc.freeze()  # or each full collection would go through every library that a test imports
 
 
 def pytest_sessionstart(session):
