@@ -22,10 +22,13 @@ DRIVERS = """
 import contextlib, itertools, os, pathlib, sys, time, trio
 from stretto.devices import *
 
+sys.modules["dask"] = None  # as without the extra; pint would take 0.2 s to import it
 if "guardian" in sys.argv[0]:
     pathlib.Path("guardian.pid").write_text(str(os.getpid()))
 
 class Switch:
+    guarded = not pathlib.Path("unguarded").exists()
+
     async def connect(self):
         if pathlib.Path(f"{self.name}.taken").exists():
             pathlib.Path(f"{self.name}.refused").touch()
@@ -65,6 +68,8 @@ class FilePump(Switch, Pump):
         self.rate = Setting(unit="uL/min", value=60.0)
 
 class Ticker(Device):
+    guarded = Switch.guarded
+
     @stream()
     @contextlib.asynccontextmanager
     async def ticks(self, count, then=None):
@@ -114,6 +119,11 @@ class Lab:
         while not condition():
             assert time.monotonic() < deadline
             time.sleep(0.005)
+
+    def unguarded(self):
+        """Does without a guardian, which halves the cost of a run that is not about safety."""
+        (self.folder / "unguarded").touch()
+        return self
 
     def command(self, *args, program=STRETTO, **env):
         self.process = subprocess.Popen(

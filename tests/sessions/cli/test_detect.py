@@ -1,5 +1,5 @@
 import csv
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,26 +8,30 @@ import numpy as np
 import pytest
 import tifffile
 from scoring import score
+from stretto.devices import StrettoError
 from stretto.devices.simulated import Artefacts, SimulatedMovie
+from stretto.sessions.cli.commands import app
 
 STRETTO = Path(sys.executable).with_name("stretto")
 MOVIE = SimulatedMovie(300, landings=8, shape=(96, 200), artefacts=Artefacts(snr=(2, 4)))
 
 
+@pytest.fixture(scope="module")
+def movie(tmp_path_factory):
+    path = tmp_path_factory.mktemp("movie") / "movie.tif"
+    tifffile.imwrite(path, np.array(list(MOVIE)))
+    return path
+
+
 @pytest.fixture
-def folder(tmp_path):
-    tifffile.imwrite(tmp_path / "movie.tif", np.array(list(MOVIE)))
+def folder(movie, tmp_path, monkeypatch):
+    shutil.copy(movie, tmp_path)
+    monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-def stretto(folder, *arguments, **environment):
-    return subprocess.run(
-        [STRETTO, *arguments],
-        cwd=folder,
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
+def stretto(folder, *arguments):
+    return subprocess.run([STRETTO, *arguments], cwd=folder, capture_output=True, text=True)
 
 
 def rows(path):
@@ -49,17 +53,6 @@ def test_a_file_gives_its_landings_with_units_and_its_own_frame_numbers(folder):
         assert (a["time_s"], a["x_um"], a["y_um"]) == pytest.approx(expected, abs=1e-3)
 
 
-def test_a_run_analysed_again_gives_the_same_file_and_is_never_overwritten(tmp_path):
-    assert stretto(tmp_path, "demo", "--seconds", "3", "--out", "run").returncode == 0
-    live = (tmp_path / "run/detections.csv").read_text()
-    assert stretto(tmp_path, "detect", "run", "--out", "again.csv").returncode == 0
-    assert (tmp_path / "again.csv").read_text() == live
-    assert live.count("\n") > 3
-    refused = stretto(tmp_path, "detect", "run", "--out", "run/detections.csv", "--threshold", "50")
-    assert "never overwritten" in refused.stderr
-    assert (tmp_path / "run/detections.csv").read_text() == live
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -73,16 +66,19 @@ def test_a_run_analysed_again_gives_the_same_file_and_is_never_overwritten(tmp_p
         (["black.npy"], "No frame of black.npy is fit for counting"),
     ],
 )
-def test_bad_input_gives_one_message_and_no_file(folder, arguments, message):
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_bad_input_gives_one_message_and_no_file(folder, arguments, message, capfd):
     np.save(folder / "black.npy", np.zeros((100, 40, 40), np.uint16))
-    done = stretto(folder, "detect", *arguments, "--out", "a.csv")
-    assert done.returncode == 1
-    assert message in done.stderr
-    assert done.stderr.count("\n") == 1
+    with pytest.raises(StrettoError) as refusal:
+        app(["detect", *arguments, "--out", "a.csv"])
+    assert message in str(refusal.value)
+    assert "\n" not in str(refusal.value) and capfd.readouterr().err == ""
     assert sorted(path.name for path in folder.iterdir()) == ["black.npy", "movie.tif"]
 
 
 def test_a_recording_is_never_taken_for_the_output(folder):
     size = (folder / "movie.tif").stat().st_size
-    assert "name a .csv file" in stretto(folder, "detect", "movie.tif", "--out", "movie.tif").stderr
+    done = stretto(folder, "detect", "movie.tif", "--out", "movie.tif")
+    assert "name a .csv file" in done.stderr
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert (folder / "movie.tif").stat().st_size == size

@@ -15,7 +15,8 @@ import pytest
 STRETTO = str(Path(sys.executable).with_name("stretto"))
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
-HOLD_THE_GIL = "sum(range(10**13))"
+# One call into C, which holds the GIL and runs no signal handler, but sleeps.
+HOLD_THE_GIL = "sum(map(ctypes.PyDLL(None).usleep, [500_000] * 9999))"
 
 
 def test_without_a_rig_file_the_simulated_rig_is_used_and_named(lab):
@@ -42,7 +43,7 @@ def test_without_a_rig_file_the_simulated_rig_is_used_and_named(lab):
 
 
 def test_a_bug_shows_only_the_users_frames(lab):
-    error = lab.start("import json\njson.loads('{')").ends(1, "failed")
+    error = lab.unguarded().start("import json\njson.loads('{')").ends(1, "failed")
     assert 'File "assay.py", line 7' in error
     assert error.count('File "') == 1
     assert "JSONDecodeError" in lab.run.message
@@ -57,7 +58,7 @@ def test_a_bug_shows_only_the_users_frames(lab):
     ],
 )
 def test_a_missing_await_fails_the_run_and_names_the_line(lab, body, needs):
-    error = lab.start(body).ends(1, "failed")
+    error = lab.unguarded().start(body).ends(1, "failed")
     assert error.startswith("Error: assay.py, line 6: ")
     assert f"needs `{needs}`" in error
     assert error.count("\n") == 1
@@ -134,7 +135,7 @@ def test_a_stopped_protocol_can_wind_up_but_not_switch_on_again(lab):
                 except Exception as error:
                     print(type(error).__name__)
     """
-    lab.start(body).ends(130, "interrupted")
+    lab.unguarded().start(body).ends(130, "interrupted")
     assert "StateError" in lab.out
 
 
@@ -177,7 +178,7 @@ def test_a_failure_ends_the_run_only_if_the_protocol_is_too_busy_to_catch_it(lab
         async with rig.ticker.ticks(100, then="unheard"):
             {HOLD_THE_GIL}
     """
-    assert lab.start(body).ends(1, "failed") == "Error: unheard\n"
+    assert lab.unguarded().start(body).ends(1, "failed") == "Error: unheard\n"
 
 
 def test_a_run_ends_safe_when_nobody_reads_its_output(lab):
@@ -248,7 +249,7 @@ def test_values_errors_and_cancellation_cross_between_the_processes(lab):
                 nursery.start_soon(ask, *question)
         await rig.laser.power.set("1 W")
     """
-    assert lab.start(body).ends(1, "failed") == (
+    assert lab.unguarded().start(body).ends(1, "failed") == (
         "Error: assay.py, line 28: laser.power: 1 W is outside the limits of 0 mW to 40 mW\n"
     )
 
@@ -265,7 +266,7 @@ def test_a_stream_loses_nothing_to_cancelled_waits_and_its_failure_ends_the_bloc
         async with rig.ticker.ticks(3, then="no more"):
             await trio.sleep_forever()
     """
-    assert lab.start(body).ends(1, "failed") == "Error: assay.py, line 13: no more\n"
+    assert lab.unguarded().start(body).ends(1, "failed") == "Error: assay.py, line 13: no more\n"
 
 
 @pytest.mark.parametrize(
@@ -279,7 +280,7 @@ def test_a_stream_loses_nothing_to_cancelled_waits_and_its_failure_ends_the_bloc
     ],
 )
 def test_a_bad_protocol_or_option_leaves_no_folder(lab, source, args, says):
-    assert lab.start(source, *args, opening="").finish() == 1
+    assert lab.unguarded().start(source, *args, opening="").finish() == 1
     assert says in lab.err
     assert lab.err.count("Error: ") <= 2
     assert "stretto/" not in lab.err
@@ -290,7 +291,7 @@ def test_a_bad_rig_file_or_a_missing_protocol_gives_one_line(lab):
     (lab.folder / "rig.toml").write_text(
         (lab.folder / "rig.toml").read_text().replace("limits.power", "limits.powr")
     )
-    assert lab.start("pass").finish() == 1
+    assert lab.unguarded().start("pass").finish() == 1
     assert lab.err.endswith("limits.powr: there is no such setting. Did you mean 'power'?\n")
     assert lab.command("run", "nope.py").finish() == 1
     assert lab.err == "Error: nope.py: cannot read the protocol: No such file or directory\n"
@@ -308,7 +309,7 @@ def test_an_existing_run_is_left_alone_and_no_instrument_is_touched(lab):
 
 def test_help_lists_the_protocols_options_and_runs_nothing(lab):
     source = 'async def protocol(rig, flow_rate: str = "5 uL/min"):\n  """Rinses."""'
-    assert lab.start(source, "--help", opening="").finish() == 0
+    assert lab.unguarded().start(source, "--help", opening="").finish() == 0
     assert "--flow-rate" in lab.out
     assert "Rinses." in lab.out
     assert not (lab.folder / "run").exists()
@@ -329,7 +330,7 @@ def test_a_stopped_protocol_has_time_to_save_its_results(lab):
             time.sleep(1.6)
             print("saved with", list(pathlib.Path().glob("*.on")), "on")
     """
-    lab.start(body).ends(143, "interrupted")
+    lab.unguarded().start(body).ends(143, "interrupted")
     assert "saved with [] on" in lab.out
 
 
@@ -342,7 +343,7 @@ def test_a_protocols_own_worker_processes_can_be_ended(lab):
         worker.join()
         await trio.sleep(0.2)
     """
-    lab.start(body).ends(0, "completed")
+    lab.unguarded().start(body).ends(0, "completed")
 
 
 def test_a_protocol_that_holds_the_gil_loses_no_frame_and_no_landing(lab):
@@ -377,7 +378,7 @@ def test_counting_outlasts_a_full_disk_but_the_run_has_failed(lab):
     """
     with (lab.folder / "rig.toml").open("a") as rig:
         rig.write('[camera]\ndriver = "simulated-camera"')
-    error = lab.start(source, opening="").ends(1, "failed")
+    error = lab.unguarded().start(source, opening="").ends(1, "failed")
     assert error.startswith("Warning: recorder: Recording to") and "\nError: Recording to" in error
     summary = lab.run.summary
     assert f"{summary.frames} frames counted" in lab.out and "Outcome      failed" in lab.out
@@ -393,7 +394,7 @@ def test_ctrl_c_while_counting_leaves_a_run_with_its_frames(lab):
     assert lab.run.readings("pump.rate")["value"][-1] == 100
 
 
-def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
+def test_the_demo_counts_through_a_knock_and_leaves_a_run_that_gives_the_same_again(lab):
     assert lab.command("demo", "--seconds", 4, "--out", "run").ends(0, "completed") == ""
     run = lab.run
     knock = run.intervals[run.intervals["cause"] == "vibration"][0]
@@ -403,6 +404,14 @@ def test_the_demo_counts_through_a_knock_and_leaves_a_run(lab):
     assert f"{len(run.landings)} confirmed" in lab.out
     assert "\x1b" not in lab.out
     assert {"detections.csv", "landings.png"} <= {path.name for path in run.path.iterdir()}
+
+    live = (run.path / "detections.csv").read_text()
+    assert lab.command("detect", "run", "--out", "again.csv").finish() == 0
+    assert (lab.folder / "again.csv").read_text() == live
+    assert live.count("\n") > 3
+    lab.command("detect", "run", "--out", "run/detections.csv", "--threshold", 50).finish()
+    assert "never overwritten" in lab.err
+    assert (run.path / "detections.csv").read_text() == live
 
 
 def test_a_protocol_that_counts_does_not_begin_without_an_opencl_device(lab):
