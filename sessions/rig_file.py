@@ -37,6 +37,8 @@ class RigFile(RigTables):
         self.instruments = {name: self.instrument(name, kind) for name, kind in drivers.items()}
         self.controls: dict[str, tuple[Control | LiveGraph, Camera]] = {}
         """What the session adds to a rig with a camera, and the camera that each one watches."""
+        self.graph_files: dict[str, str] = {}
+        """The text of each graph's file, by its name in the rig file, for a run to keep."""
         cameras = {n: d for n, d in self.instruments.items() if isinstance(d, Camera)}
         for name, control in (_CONTROLS | _ON_REQUEST).items():
             usual = cameras and name in _CONTROLS
@@ -89,7 +91,8 @@ class RigFile(RigTables):
             if not isinstance(graph, Graph):
                 raise StrettoError(f"{table.graph!r} is not a stretto.processing.Graph")
         else:
-            graph = Graph.load(self.path.parent / Path(table.graph).expanduser())
+            graph = Graph.load(path := self.path.parent / Path(table.graph).expanduser())
+            self.graph_files[table.graph] = path.read_text("utf-8-sig")
         for key in table.parameters.keys() - graph.parameters.keys():
             hint = suggest(key, graph.parameters)
             raise StrettoError(f"the graph has no parameter {key!r}. {hint}")

@@ -175,7 +175,8 @@ class Session:
         self, out: Folder, protocol: dict[str, Any] | None, resume: bool
     ) -> Recording:
         recording = Recording(self.rack.events, self.job.stop)
-        rig = {"file": str(self._file.path), "tables": plain(self._file.tables)}
+        file = self._file
+        rig = {"file": str(file.path), "tables": plain(file.tables), "graphs": file.graph_files}
         await recording.open(out, rig=rig, protocol=protocol, resume=resume)
         return recording
 

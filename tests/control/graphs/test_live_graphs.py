@@ -1,4 +1,5 @@
 import pytest
+from stretto.acquisition.runs import open_run
 from stretto.control.scans import live
 from stretto.devices import DeviceError, LimitError, StrettoError
 from stretto.processing import Graph
@@ -66,6 +67,7 @@ def rig_file(folder, tables):
 async def test_a_named_graph_reads_only_frames_that_follow_the_call(tmp_path, monkeypatch):
     tables = '[spot]\ngraph = "spot.graph"\nparameters.level = 4000\nlimits.level = [0, 4095]'
     async with open_rig(rig_file(tmp_path, tables), out=tmp_path / "run") as rig:
+        assert open_run(tmp_path / "run").metadata["rig"]["graphs"] == {"spot.graph": SPOT}
         assert await rig.camera.state.get() == "idle"
         assert await rig.spot.lit.get() < 0.1
         await rig.spot.level.set(50)
