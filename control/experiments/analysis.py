@@ -2,8 +2,9 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
     from ...acquisition.runs import CountingWriter, RunWriter
     from ...processing.landings import DetectorSettings
 
+GIVE_WAY = 0.0015
+"""Seconds after a landing in which its reactions have the interpreter to themselves."""
+
+
+class Audience(NamedTuple):
+    """What is called on the rig's loop for each batch, in this order."""
+
+    gaps: Callable[[list["Gap"]], None]
+    announce: Callable[[Findings], None]
+    """At once, if there are landings."""
+    account: Callable[[Findings], None]
+
 
 class Analysis:
     """One stretch of counting. Its thread cleans up after itself, so it can be left behind."""
@@ -27,8 +40,7 @@ class Analysis:
         camera: Camera,
         settings: Callable[[], "DetectorSettings"],
         record: bool,
-        report: Callable[[Findings], None],
-        report_gaps: Callable[[list["Gap"]], None],
+        audience: Audience,
     ) -> None:
         self.ready = trio.Event()
         """Set once no frame will be missed, or the thread has failed."""
@@ -38,8 +50,7 @@ class Analysis:
         """Whether the thread waits for the detector, as opposed to frames."""
         self.stopping = False
         self._ring, self._run, self._camera, self._record = ring, run, camera, record
-        self._settings = settings
-        self._report, self._report_gaps = report, report_gaps
+        self._settings, self._audience = settings, audience
         self._writer: CountingWriter | None = None
         self._token = trio.lowlevel.current_trio_token()
         threading.Thread(target=self._work, name="detector", daemon=True).start()
@@ -91,15 +102,22 @@ class Analysis:
                 for lease in writer.reader:
                     self.busy = True
                     if lease.gaps:
-                        self._tell(self._report_gaps, lease.gaps)
+                        self._tell(self._audience.gaps, lease.gaps)
                     findings = detector.feed(lease)
-                    self._tell(self._report, findings)  # first, since reactions wait for it
+                    self._report(findings, keeping_up=len(lease) == 1)
                     writer.add(findings, lease)
                     self.busy = False
                 self.busy = True
                 findings = detector.finish()
                 writer.add(findings)
-                self._tell(self._report, findings)
+                self._report(findings, keeping_up=False)
+
+    def _report(self, findings: Findings, keeping_up: bool) -> None:
+        if findings.landings:
+            self._tell(self._audience.announce, findings)
+            if keeping_up:  # Then nothing is delayed: the next landings are a block of frames away.
+                time.sleep(GIVE_WAY)
+        self._tell(self._audience.account, findings)
 
     def _tell(self, callback: Callable[..., None], *args: object) -> None:
         with contextlib.suppress(trio.RunFinishedError):

@@ -16,7 +16,8 @@ class Arrivals:
     is told for how long it has said so, and raises when that is long enough.
     """
 
-    def __init__(self, all_states: bool, in_vain: Callable[[float], bool]) -> None:
+    def __init__(self, all_states: bool | None, in_vain: Callable[[float], bool]) -> None:
+        """With `all_states` None it yields nothing, for whoever only waits for the end."""
         self._all_states, self._in_vain = all_states, in_vain
         self._waiting: deque[Landing] = deque()
         self._unsettled: set[int] = set()
@@ -25,6 +26,8 @@ class Arrivals:
         self._news = trio.lowlevel.ParkingLot()
 
     def add(self, landings: list[Landing]) -> None:
+        if self._all_states is None:
+            return
         for landing in landings:
             if landing.state == "provisional":
                 self._unsettled.add(landing.id)

@@ -1,7 +1,7 @@
 """Live counting of landings, as a device: `rig.counter`."""
 
 import math
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import trio
 from ...acquisition import Findings, Landing, Measurement, Tally
 from ...devices import (
     Amount,
+    Call,
     Camera,
     Device,
     DeviceError,
@@ -27,22 +28,20 @@ from ...devices import (
     stream,
     ungrouped,
 )
-from ..feedback import Disturbances, Lighting
-from .analysis import Analysis
+from ..feedback import Disturbances, Lighting, frame_period
+from .analysis import Analysis, Audience
 from .arrivals import Arrivals
 from .herald import Herald
 from .ledger import Goal, Ledger
-from .measuring import Measuring
+from .measuring import LEAD, SETTLING, Measuring
 from .supply import Flow, Supply
+from .warmup import BUILDING, WarmUp
 from .watchdog import ANSWERING, TICK, Watchdog
 
 if TYPE_CHECKING:
-    from ...acquisition.ring import Gap, Ring
+    from ...acquisition.ring import Ring
     from ...acquisition.runs import RunWriter, Span
     from ...processing.landings import DetectorSettings
-
-BUILDING = 300.0
-"""Seconds that the detector may take to be built."""
 
 
 class Counter(Device):
@@ -73,6 +72,7 @@ class Counter(Device):
         self.vibration = Reading[float]()
         """The most that the image has moved between two frames in the last second, in pixels."""
         self.analysis: Analysis | None = None
+        self.warm_up = WarmUp(self._build_detector, self.warn)
         self._polarity: Literal["bright", "dark"] = polarity
         self._record, self._averaging, self._areas = record, averaging, (mask, regions)
         self._patience, self._blind_limit = _seconds(patience), _seconds(blind_limit)
@@ -108,7 +108,7 @@ class Counter(Device):
         With `all_states`, each comes as provisional, and again as confirmed or withdrawn.
         """
         seconds = math.inf if duration is None else _seconds(duration)
-        async with self._counting(record, seconds, all_states) as landings:
+        async with self._counting(record, seconds, bool(all_states)) as landings:
             yield landings
 
     @command(states=["idle"], timeout=math.inf)
@@ -152,9 +152,11 @@ class Counter(Device):
         plan = Measurement(self._new_id(), str(label), known, cells)
         self.keep(plan, [])
         self._measuring = Measuring(self, Ledger(plan, goal), self._flow, supply)
+        lead = LEAD + SETTLING * self._averaging * frame_period(self.camera)
         try:
             with ungrouped():
-                result = await self._measuring.take(partial(self._counting, record), self._patience)
+                counting = partial(self._counting, record)
+                result = await self._measuring.take(counting, self._patience, lead)
         finally:
             self._measuring = None
         self.events.emit("measurement", self.name, **msgspec.structs.asdict(result))
@@ -175,8 +177,10 @@ class Counter(Device):
         return self.tally.value
 
     async def run(self) -> None:
+        self.gate.preparations.insert(0, self._hold_dose)
         with self.events.listening(self._flow.notice, "flow"):
             async with trio.open_nursery() as self._nursery:
+                self._nursery.start_soon(self.warm_up.run)
                 await self._mark_frames()
 
     async def make_safe(self) -> None:
@@ -195,10 +199,24 @@ class Counter(Device):
     async def _mark_frames(self) -> None:
         await Disturbances(self._devices).stamp(self.camera, self._ring)
 
-    def _analyse(
-        self, record: bool, report: Callable[[Findings], None], gaps: Callable[[list["Gap"]], None]
-    ) -> Analysis:
-        return Analysis(self._ring, self._run, self.camera, self._settings, record, report, gaps)
+    async def _hold_dose(self, call: Call) -> None:
+        """A dose may come before the measurement that it is for, and be over in a few seconds."""
+        if self.warm_up.done.is_set() or call.device not in self._pumps:
+            return
+        measurable = self._measuring or (self._dead_volume is not None and not self.lighting.dark)
+        if (call.name == "dispense" and measurable) or (call.name == "start" and self._measuring):
+            await self.warm_up.wait()
+            preparations = self.gate.preparations
+            for passed in preparations[: preparations.index(self._hold_dose)]:
+                await passed(call)  # again, as a pause may have begun meanwhile
+
+    def _build_detector(self) -> None:
+        from ...processing.landings import Detector
+
+        Detector(self._ring.shape, self._ring.dtype, self._settings()).close()
+
+    def _analyse(self, record: bool, audience: Audience) -> Analysis:
+        return Analysis(self._ring, self._run, self.camera, self._settings, record, audience)
 
     def _settings(self) -> "DetectorSettings":
         from ...processing.landings import DetectorSettings, with_areas
@@ -249,7 +267,7 @@ class Counter(Device):
         self,
         record: bool | None,
         seconds: float = math.inf,
-        all_states: bool = False,
+        all_states: bool | None = None,
         patient: bool = False,
     ) -> AsyncGenerator[AsyncIterable[Landing]]:
         camera = self.camera
@@ -272,16 +290,21 @@ class Counter(Device):
                 )
             return idle
 
-        def report(findings: Findings) -> None:
+        def announce(findings: Findings) -> None:
             if self.analysis is analysis:
                 herald.announce(findings)
-                watchdog.hear(findings.tally)
                 landings.add(findings.landings)
+
+        def account(findings: Findings) -> None:
+            if self.analysis is analysis:
+                herald.account(findings)
+                watchdog.hear(findings.tally)
                 if self._measuring:
                     self._measuring.hear(analysis.counting, findings)
 
         landings, herald = Arrivals(all_states, in_vain), Herald(self)
-        analysis = self._analyse(self._record if record is None else record, report, herald.gaps)
+        audience = Audience(herald.gaps, announce, account)
+        analysis = self._analyse(self._record if record is None else record, audience)
         self.analysis, self._halted = analysis, False
         self.enter("counting")
         herald.begin()
@@ -289,6 +312,7 @@ class Counter(Device):
             with trio.move_on_after(BUILDING):
                 await analysis.ready.wait()
             self._check(analysis, analysis.ready)
+            self.warm_up.done.set()
             if not analysis.stopping:
                 await camera.start()
             with ungrouped(), self.events.listening(watchdog.notice, "fault", "change"):

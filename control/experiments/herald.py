@@ -31,10 +31,17 @@ class Herald:
         self._show(Tally(spoiled_by="starting"))
 
     def announce(self, findings: Findings) -> None:
-        counter, tally, trends = self._counter, findings.tally, self._trends
+        """The landings, and the totals that a handler may go on to read."""
+        counter, tally = self._counter, findings.tally
         for landing in findings.landings:
-            self._emit("landing", counter.name, **msgspec.structs.asdict(landing))
-        if tally.spoiled_by not in ("", counter.tally.value.spoiled_by) and counter.analysis:
+            counter.events.put("landing", counter.name, msgspec.structs.asdict(landing))
+        counter.tally.value = tally
+        counter.confirmed.update(tally.confirmed)
+
+    def account(self, findings: Findings) -> None:
+        """All the rest."""
+        counter, tally, trends = self._counter, findings.tally, self._trends
+        if tally.spoiled_by not in ("", counter.validity.value) and counter.analysis:
             frame = counter.analysis.next_frame - 1
             self._emit("spoiled", counter.name, cause=tally.spoiled_by, frame=frame)
         for interval in findings.intervals:

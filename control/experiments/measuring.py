@@ -15,9 +15,14 @@ from .supply import Flow, Supply
 if TYPE_CHECKING:
     from .counter import Counter
 
+LEAD = 2.0
+"""Seconds for a compiled detector to be set up and the camera to start."""
+SETTLING = 16
+"""Frames, after averaging, before a detector's first valid one."""
+
 
 class Measuring:
-    """Joins the counting under way. If there is none, it counts once the liquid has arrived."""
+    """Joins the counting under way. If there is none, it counts from just before the liquid."""
 
     def __init__(self, counter: "Counter", ledger: Ledger, flow: Flow, supply: Supply) -> None:
         self.ledger = ledger
@@ -43,11 +48,13 @@ class Measuring:
         self._news.unpark_all()
 
     async def take(
-        self, count: Callable[[], AbstractAsyncContextManager[Any]], patience: float
+        self, count: Callable[[], AbstractAsyncContextManager[Any]], patience: float, lead: float
     ) -> Measurement:
+        """Enters `count()` when the liquid is `lead` seconds away, unless another counts."""
         counter, ledger, stopwatch = self._counter, self.ledger, self._counter.gate.stopwatch
         hindered, mine = math.inf, False
         with counter.events.listening(self._notice, "flow", "pause", "resume", "change"):
+            await counter.warm_up.wait()
             async with AsyncExitStack() as own:
                 while not ledger.done:
                     if self._error:
@@ -56,10 +63,11 @@ class Measuring:
                     if analysis and analysis.ended.is_set():
                         await own.aclose()  # which says why, if it failed
                         raise StateError("the counting ended before the measurement did")
+                    near = self._supply.could_arrive(counter.events.now(), lead)
                     if mine and stopwatch.paused and counter.lighting.dark:
                         mine = False
                         await own.aclose()  # or the disk would fill with dark frames
-                    elif not (wait or analysis):
+                    elif near and not (analysis or stopwatch.paused):
                         await own.enter_async_context(count())
                         mine = True
                     else:
@@ -70,9 +78,8 @@ class Measuring:
                                 f"{stuck}, and that for {patience:g} s. Keep the liquid flowing "
                                 "until the measurement ends, or measure it at rest with still=True"
                             )
-                        with stopwatch.move_on_after(
-                            min(wait or math.inf, hindered + patience - now)
-                        ):
+                        wait = (wait or math.inf) if analysis else max(0, wait - lead)
+                        with stopwatch.move_on_after(min(wait, hindered + patience - now)):
                             await self._news.park()
         counter.keep(ledger.plan, [])
         return ledger.result(counter.camera.pixel_size)

@@ -12,7 +12,11 @@ class Flow:
     """Follows the pumps that feed the cell, from their events. Volumes are in µL, times in s."""
 
     def __init__(self, pumps: Iterable[Pump]) -> None:
-        self._pumps = {pump.name: (0.0, 0.0, _found_at(pump)) for pump in pumps}
+        self._devices = list(pumps)
+        self._pumps = {
+            pump.name: (0.0, 0.0, _set_rate(pump) * (pump.state.value == "running"))
+            for pump in self._devices
+        }
 
     def __bool__(self) -> bool:
         return bool(self._pumps)
@@ -25,12 +29,17 @@ class Flow:
     def rate(self) -> float:
         return sum(flow for _, _, flow in self._pumps.values())
 
+    @property
+    def set_rate(self) -> float:
+        """The rate if all of them were started."""
+        return sum(map(_set_rate, self._devices))
+
     def volume(self, now: float) -> float:
         return sum(volume + flow * (now - then) for then, volume, flow in self._pumps.values())
 
 
-def _found_at(pump: Pump) -> float:
-    if pump.state.value != "running" or not pump.rate.value:
+def _set_rate(pump: Pump) -> float:
+    if not pump.rate.value:
         return 0.0
     return abs(magnitude(Quantity(pump.rate.value, pump.rate.unit or ""), "uL/s"))
 
@@ -80,3 +89,8 @@ class Supply:
             return math.inf
         missing = self._arrival - volume
         return missing / self._flow.rate if missing > _HAIR else 0
+
+    def could_arrive(self, now: float, within: float) -> bool:
+        """Whether it is that near, were the valves turned to it and the pumps started."""
+        missing = min(self._arrival - self._flow.volume(now), self._dead_volume or 0)
+        return missing <= within * (self._flow.rate or self._flow.set_rate) + _HAIR

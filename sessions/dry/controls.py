@@ -2,22 +2,22 @@
 
 import itertools
 import math
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, cast
 
 import trio
 
 from ...acquisition import Coverage, Findings, Landing, Measurement, Tally
-from ...control.experiments import Analysis, Counter
+from ...control.experiments import SETTLING, Analysis, Audience, Counter
 from ...control.feedback import ExposureLoop
 from ...devices import Event, Quantity, Reading, StateError, command
 from .clock import LONGEST_LOOK
 from .families import TwinCamera
 from .report import Report
 
-_SETTLING, _BEHIND = 16, 100
-"""Frames before a detector's first valid one, and by which its findings follow the camera."""
+_BEHIND = 100
+"""Frames by which a detector's findings follow the camera."""
 
 
 class TwinExposure(ExposureLoop):
@@ -54,6 +54,7 @@ class TwinCounter(Counter):
         self.rate = _Unageing(unit="1/s")  # as this one is heard from seldom
         self.ids, self._measurements = itertools.count(), itertools.count(1)
         self._countings = itertools.count(1)
+        self.warm_up.done.set()
 
     def keep(self, measurement: Measurement, spans: Sequence[Any]) -> None:
         pass
@@ -83,8 +84,8 @@ class TwinCounter(Counter):
     async def _mark_frames(self) -> None:
         await trio.sleep_forever()
 
-    def _analyse(self, record: bool, report: Callable[[Findings], None], gaps: Any) -> Analysis:
-        return cast(Analysis, _Imagined(self, next(self._countings), record, report))
+    def _analyse(self, record: bool, audience: Audience) -> Analysis:
+        return cast(Analysis, _Imagined(self, next(self._countings), record, audience))
 
 
 class _Imagined:
@@ -93,11 +94,11 @@ class _Imagined:
     error, busy, stopping = None, False, False
 
     def __init__(
-        self, counter: TwinCounter, counting: int, record: bool, tell: Callable[[Findings], None]
+        self, counter: TwinCounter, counting: int, record: bool, audience: Audience
     ) -> None:
         self.counting, self.ready, self.ended = counting, trio.Event(), trio.Event()
         self.ready.set()
-        self._counter, self._record, self._tell = counter, record, tell
+        self._counter, self._record, self._audience = counter, record, audience
         self._camera, self._now = cast(TwinCamera, counter.camera), counter.events.now
         self._began = self._time = self._now()  # that of frame `_frame`
         self._frame, self._due, self._tally = 0, 1.0, Tally(valid_time_s=0)
@@ -111,8 +112,8 @@ class _Imagined:
     async def tick(self, at_most: float) -> float:
         counter, began = self._counter, self._now()
         self._period, (self._cause, self._rate, seconds) = self._camera.period, counter.outlook()
-        if self._frame < _SETTLING:
-            self._cause, self._rate, seconds = "start", 0, (_SETTLING - self._frame) * self._period
+        if self._frame < SETTLING:
+            self._cause, self._rate, seconds = "start", 0, (SETTLING - self._frame) * self._period
         # A landing that ends a protocol's loop is then heard of at most a twentieth late.
         seconds = min(seconds, max(0.05, (began - self._began) / 20), LONGEST_LOOK)
         kinds = "change", "command", "flow", "pause", "resume"
@@ -166,4 +167,6 @@ class _Imagined:
         report.recorded_bytes += frames * self._record * height * width * camera.dtype.itemsize
         area = height * width * bool(valid)
         block = Coverage(first, first + frames - 1, frames * self._period, area)
-        self._tell(Findings(self._tally, landings, coverage=[block]))
+        findings = Findings(self._tally, landings, coverage=[block])
+        self._audience.announce(findings)
+        self._audience.account(findings)

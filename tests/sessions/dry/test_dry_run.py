@@ -1,3 +1,4 @@
+import importlib
 import socket
 import sys
 import textwrap
@@ -129,6 +130,8 @@ def test_an_interlock_goes_by_what_the_user_assumes(dry):
 
 
 def test_all_that_a_protocol_can_use_plays(dry):
+    for name in ("scipy.optimize", "xarray"):  # or a scan would import them in a thread
+        importlib.import_module(name)
     report = dry(
         """
         assert await ask(rig, "Ready?", ["yes", "no"]) == "yes" and input() == ""
@@ -176,7 +179,7 @@ def test_a_dose_beside_a_measurement_may_choose_the_liquid(dry):
         await together(dose(), rig.counter.measure("a", "30 s"))
         """
     )
-    assert report.passed and report.recorded == pytest.approx(1200 + 116, abs=10)
+    assert report.passed and report.recorded == pytest.approx(80 + 1200 + 116, abs=10)
 
 
 def test_clips_count_towards_the_disk(dry):
