@@ -82,7 +82,9 @@ async def test_devices_share_a_default_bench_where_the_rig_names_none():
 
 
 @pytest.mark.parametrize(("concentration", "rate"), [(1e8, 5000), (1e9, 250), (0, 5000)])
-async def test_landings_follow_flow_and_concentration(concentration, rate):
+async def test_landings_follow_flow_and_concentration(concentration, rate, monkeypatch):
+    # Or a starved camera would skip ahead, past more landings than one frame takes.
+    monkeypatch.setattr("stretto.devices.simulated.camera.BACKLOG", math.inf)
     bench, pump = SimulatedBench(seed=2), SimulatedPump()
     async with filming("1000 Hz", bench=bench, pump=pump) as (camera, frames):
         await bench.concentration.set(f"{concentration} 1/mL")

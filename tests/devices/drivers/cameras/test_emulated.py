@@ -173,6 +173,7 @@ async def test_pylons_automation_goes_off_only_when_frames_are_needed(basler, bu
 async def test_micromanager_reports_a_full_buffer_and_a_camera_that_stops(
     micromanager, build, watch
 ):
+    micromanager["properties"]["FastImage"] = 1  # drawing noise is too slow to fill it under load
     camera = build(micromanager, exposure="1 ms", black_level=100)
     async with watch(camera, slots=40, quota=30) as seen:
         camera._core.setCircularBufferMemoryFootprint(1)  # two frames

@@ -303,8 +303,11 @@ async def test_tuning_triggers_its_own_frames_and_copes_with_coarse_steps_and_bl
 async def test_counting_waits_for_a_trigger_for_as_long_as_the_rig_file_allows(
     watch, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("stretto.control.experiments.counter.TICK", 0.001)
-    monkeypatch.setattr("stretto.control.experiments.watchdog.TICK", 1.0)  # what each stands for
+    async def quick_tick(analysis, at_most):
+        await trio.sleep(0.001)
+        return 1.0  # what it stands for
+
+    monkeypatch.setattr("stretto.control.experiments.analysis.Analysis.tick", quick_tick)
     camera = Model({"Width": 32, "Height": 32}, trigger="Line1", trigger_timeout="5 min")
     counter = Counter()
     async with watch(camera) as seen:

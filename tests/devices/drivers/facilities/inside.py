@@ -69,6 +69,12 @@ def server(request):
     server.kill()
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A loaded machine can starve a server for longer than the driver waits."""
+    monkeypatch.setattr(facility, "DEADLINE", 15.0)
+
+
 @pytest.fixture
 def table(server, tmp_path):
     def write(*lines):
