@@ -95,7 +95,11 @@ STAGE {
     // The patch keeps its stripes, so there its slope is free.
     const float give = wave.z != 0.0f ? 0.1f * stiffness : stiffness;
     // The more of the noise is slow, the less the long windows are to be trusted, or needed.
-    const float bar = threshold * (quick ? 1.0f : MIN(0.85f + 0.15f / (calm + 1e-9f), 1.4f));
+    // At the border, stripes have been told from one side only, and some remain.
+    const int2 margin = MIN(2 * entry.xy, frames_layout.xy - 2 * entry.xy);
+    const bool exposed = wave.z != 0.0f && MIN(margin.x, margin.y) < 8;
+    const float slowness = quick ? 1.0f : MIN(0.85f + 0.15f / (calm + 1e-9f), 1.4f);
+    const float bar = threshold * (exposed ? 1.5f : slowness);
     const int leeway = quick ? BLOCK + 2 : 3 * BLOCK;
     const int earliest = before - leeway, latest = final ? before + leeway : count;
     const Stairs stairs = fit_stairs(sums, merits, count, earliest, latest, stiffness);
