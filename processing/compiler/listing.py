@@ -60,6 +60,7 @@ class Listing:
         self.lines: list[str | tuple[str, str] | _Jump] = []
         self._numbers = itertools.count()
         self._given: dict[str, Value] = {}
+        self._tables: dict[object, Value] = {}
         self._early: dict[str, str] = {}
 
     def value(self, thing: Any) -> Value:
@@ -109,10 +110,18 @@ class Listing:
         return self._given[code]
 
     def table(self, entries: Sequence[Any]) -> Value:
-        """An array, with the type and bounds of its entries."""
+        """An array, with the type and bounds of its entries. One of constants is written once."""
+        fixed = not any(isinstance(each, Value | Centred) for each in entries)
+        key = fixed and (*entries, *set(map(type, entries)))
+        if entry := self._tables.get(key):
+            return entry
         entry = self._variable([self.value(each) for each in entries], declare=False)
         listed = ", ".join(self.cast(each, entry.dtype) for each in entries)
-        self.lines.append((entry.code, f"const {entry.c_type} {entry.code}[] = {{{listed}}};"))
+        line = f"const {entry.c_type} {entry.code}[] = {{{listed}}};"
+        if fixed:
+            self._tables[key], self._early[entry.code] = entry, line
+        else:
+            self.lines.append((entry.code, line))
         return entry
 
     def label(self) -> str:

@@ -83,6 +83,9 @@ class Lines(Kernel):
         self.functions = [source_beside(__file__, "lines")]
         self._lines, self._length = lines, length
 
+    def _may_be_called(self) -> bool:
+        return True
+
     def bind(self, wiring: Wiring) -> Run:
         kernel, (_, *arguments) = self._prepare(wiring)
         queue, team = wiring.queue, wiring.team

@@ -1,5 +1,6 @@
 """Stages that are one OpenCL kernel, written with the macros of prelude.cl."""
 
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,6 +39,9 @@ def c_type(dtype: DTypeLike) -> str:
 def source_beside(module: str, *names: str) -> str:
     """The text of .cl files in the folder of the module whose `__file__` is given."""
     return "\n".join(Path(module).with_name(f"{name}.cl").read_text("utf-8") for name in names)
+
+
+_CALLED = source_beside(__file__, "called")
 
 
 class Kernel(Stage):
@@ -88,13 +92,18 @@ class Kernel(Stage):
             parameters += [f"global {element} *restrict {name}", f"int4 {name}_layout"]
         parameters += [f"float {name}" for name in self._scalars]
         defines["PARAMETERS"] = ", ".join([*parameters, *self._extra])
+        defines["ARGUMENTS"] = ", ".join(each.split()[-1] for each in [*parameters, *self._extra])
         return "\n".join(
             [
                 *(f"#define {name} {value}" for name, value in defines.items()),
-                self._source,
+                _CALLED.replace("SOURCE", self._source) if self._may_be_called() else self._source,
                 *(f"#undef {name.split('(')[0]}" for name in defines),
             ]
         )
+
+    def _may_be_called(self) -> bool:
+        """Only a kernel itself can have local memory, and only its body knows its place."""
+        return not re.search(r"\blocal\b|\bget_", self._source)
 
     def bind(self, wiring: Wiring) -> Run:
         kernel, arguments = self._prepare(wiring)

@@ -8,7 +8,9 @@ from scipy import ndimage
 from skimage import filters, restoration, transform, util
 from stretto.acquisition import StrettoError
 from stretto.processing import Graph, frames, parameter
+from stretto.processing.compiler import statements
 from stretto.processing.graph import Source
+from stretto.processing.operations import linear, ranks
 
 rng = np.random.default_rng(6)
 SHAPES = [(37, 75), (3, 2), (1, 1)]
@@ -63,8 +65,8 @@ PICKS = {
     "median": (op.median(frames), lambda a: ndimage.median_filter(a, 3)),
     "even median": (op.median(frames, (4, 5)), lambda a: ndimage.median_filter(a, (4, 5))),
     "large median": (
-        op.median(frames, (13, 7), "nearest"),
-        lambda a: ndimage.median_filter(a, (13, 7), mode="nearest"),
+        op.median(frames, (3, 7), "nearest"),
+        lambda a: ndimage.median_filter(a, (3, 7), mode="nearest"),
     ),
     "opening": (op.opening(frames, (2, 28)), lambda a: ndimage.grey_opening(a, (2, 28))),
     "closing": (
@@ -82,7 +84,8 @@ PICKS = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_filters_agree_with_the_references_up_to_the_borders(shape):
+def test_filters_agree_with_the_references_up_to_the_borders(shape, monkeypatch):
+    monkeypatch.setattr(ranks, "_LARGEST_SORTED", 20)
     image, cases = camera(shape), FILTERS | PICKS
     found = Graph(**{f"o{n}": node for n, (node, _) in enumerate(cases.values())})(image)
     for n, (name, (_, reference)) in enumerate(cases.items()):
@@ -101,8 +104,11 @@ def test_resizing_smooths_where_it_shrinks(shape):
     )
 
 
-def test_more_weights_than_are_unrolled():
-    image, weights = camera((41, 47)), rng.random((34, 35))
+def test_more_weights_than_are_unrolled(monkeypatch):
+    monkeypatch.setattr(linear, "_MOST_UNROLLED", 20)
+    monkeypatch.setattr(statements, "_MOST_UNROLLED_LINES", 20)
+    image, weights = camera((41, 47)), rng.random((6, 5))
+    assert "goto" in op.convolve(Source(image.shape, image.dtype), weights).body
     found = Graph(out=op.convolve(frames, weights))(image)["out"]
     np.testing.assert_allclose(found, ndimage.convolve(1.0 * image, weights), 1e-5)
 
@@ -164,7 +170,15 @@ def test_wavelet_denoising_is_haar_shrinkage_averaged_over_all_shifts():
     found = graph(noisy)["out"]
     named = {"sigma": 20 / np.sqrt(2 * np.log(noisy.size)), "method": "VisuShrink"}
     named |= {"wavelet_levels": 2, "rescale_sigma": False}
-    expected = restoration.cycle_spin(1.0 * noisy, restoration.denoise_wavelet, 3, 1, 1, named)
+    expected = np.mean(
+        [
+            np.roll(
+                restoration.denoise_wavelet(np.roll(1.0 * noisy, by, (0, 1)), **named), -by, (0, 1)
+            )
+            for by in np.argwhere(np.ones((4, 4)))
+        ],
+        axis=0,
+    )
     np.testing.assert_allclose(found[3:-3, 3:-3], expected[3:-3, 3:-3], atol=1e-3)
     assert np.std((found - clean)[[0, -1]]) < np.std((noisy - clean)[[0, -1]])
     np.testing.assert_allclose(graph(np.full((3, 1), 9, np.uint8))["out"], 9)

@@ -19,11 +19,14 @@ from stretto.sessions.cli.commands.process import process
 from stretto.sessions.cli.detection import Request, of_movie
 from stretto.sessions.cli.recordings import Reading
 
-distributed = pytest.importorskip("distributed")
+distributed, dask = map(pytest.importorskip, ["distributed", "dask"])
 
-WORKER = """
-import asyncio, sys
+# Or each process samples its own stack a hundred times a second.
+IDLE = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+WORKER = f"""
+import asyncio, sys, dask
 from distributed import Worker
+dask.config.set({IDLE})
 async def main():
     loopback = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0")
     async with Worker(sys.argv[1], nthreads=1, **loopback) as worker:
@@ -53,7 +56,10 @@ def farm(tmp_path_factory):
     tifffile.imwrite(folder / "short.tif", frames[:300])
     np.save(folder / "dark.npy", np.zeros((100, 48, 64), "u2"))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
-    with distributed.LocalCluster(0, scheduler_port=0, **options) as scheduler:
+    with (
+        dask.config.set(IDLE),
+        distributed.LocalCluster(0, scheduler_port=0, **options) as scheduler,
+    ):
         address = scheduler.scheduler_address
         command = [sys.executable, "-c", WORKER, address]
         processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
