@@ -28,6 +28,7 @@ from stretto.processing.landings import Detector
 from stretto.processing.statistics import Meter
 Detector((64, 64), "u2"), Meter((64, 64), "u2", 4095)
 """
+WARMING = pytest.StashKey[subprocess.Popen]()
 
 
 @pytest.fixture(scope="session")
@@ -67,4 +68,12 @@ def pytest_sessionstart(session):
     if session.config.getoption("numprocesses", 0) and not hasattr(session.config, "workerinput"):
         for part in ("devices", "acquisition", "processing", "control", "sessions"):
             compileall.compile_dir(session.config.rootpath / part, quiet=2)
-        subprocess.run([sys.executable, "-c", WARM_UP], capture_output=True)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        session.config.stash[WARMING] = subprocess.Popen([sys.executable, "-c", WARM_UP], **quiet)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node):
+    """The kernels are compiled while the workers collect, and before any test begins."""
+    if warming := node.config.stash.get(WARMING, None):
+        warming.wait()
