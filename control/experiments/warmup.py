@@ -19,19 +19,20 @@ class WarmUp:
         self._wanted = trio.Event()
 
     async def wait(self) -> None:
-        if not self.done.is_set():
-            self._wanted.set()
-            with trio.move_on_after(_NOTICEABLE):
-                await self.done.wait()
-                return
-            self._warn(
-                "waiting for the detector to be compiled, so that no sample passes uncounted"
-            )
-            await self.done.wait()
+        self._wanted.set()
+        await self.done.wait()
 
     async def run(self) -> None:
         await self._wanted.wait()
-        # The counting will meet the same failure and report it. A dose must not fail by it.
-        with suppress(Exception), trio.move_on_after(BUILDING):
-            await trio.to_thread.run_sync(self._build, abandon_on_cancel=True)
-        self.done.set()
+        if not self.done.is_set():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._explain)
+                # The counting will meet the same failure and report it. A dose must not fail by it.
+                with suppress(Exception), trio.move_on_after(BUILDING):
+                    await trio.to_thread.run_sync(self._build, abandon_on_cancel=True)
+                nursery.cancel_scope.cancel()
+            self.done.set()
+
+    async def _explain(self) -> None:
+        await trio.sleep(_NOTICEABLE)
+        self._warn("waiting for the detector to be compiled, so that no sample passes uncounted")
