@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Self
 
 import trio
@@ -65,12 +65,27 @@ class Reaction:
                 nursery.cancel_scope.cancel()
 
     async def _serve(self, events: AsyncIterator[Any]) -> None:
-        while True:
-            # A handler that is cut short must leave nothing on. Its job is ready before the event.
-            async with self._rig.job(self._name) if self._handler else nullcontext():
-                if (event := await anext(events, self)) is self:
-                    break
-                await self._handle(event)
+        """Each event has its own job, so that a handler that is cut short leaves nothing on.
+
+        Two tasks take turns, so that a job is open even for an event on the heels of another.
+        """
+        turn, event = trio.Semaphore(1), None
+
+        async def take_turns() -> None:
+            nonlocal event
+            while event is not self:
+                async with self._rig.job(self._name):
+                    await turn.acquire()
+                    if event is not self and (event := await anext(events, self)) is not self:
+                        await self._handle(event)
+                    turn.release()  # but not after a failure
+
+        if self._handler:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(take_turns)
+                nursery.start_soon(take_turns)
+        else:
+            await anext(events, None)
         self._done.set()
 
     async def _handle(self, event: Any) -> None:

@@ -201,8 +201,13 @@ def _admission(
     method: Callable[..., Any], rules: Rules
 ) -> Callable[[Device, tuple[Any, ...], dict[str, Any]], Coroutine[Any, Any, Call]]:
     signature, name = inspect.signature(method), method.__name__
+    takes_nothing = len(signature.parameters) == 1  # as a stop, for which a reaction may be waiting
 
     async def admit(device: Device, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        if takes_nothing and not (args or kwargs):
+            return await device.gate.admit(
+                "command", device, name, rules, {} if rules.quiet else {"arguments": {}}
+            )
         try:
             _, *given = signature.bind(device, *args, **kwargs).arguments.items()
         except TypeError as error:

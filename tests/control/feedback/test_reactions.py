@@ -144,6 +144,25 @@ async def test_a_handlers_failure_is_raised_from_its_block(open_toy, autojump_cl
     assert sum(report["count"] for report in real.events("missed")) == 2
 
 
+async def test_a_failure_takes_back_only_its_own_event_and_none_follows(open_toy, autojump_clock):
+    seen = []
+
+    async def handle(landing):
+        seen.append(landing.id)
+        await (rig.pump.start() if landing.id == 2 else rig.laser.on())
+        if landing.id == 2:
+            raise KeyError
+
+    async with open_toy() as (rig, real):
+        await rig.pump.rate.set("10 uL/min")
+        with pytest.raises(KeyError):
+            async with on(rig, "landing", handle):
+                for id in range(5):
+                    real.counter.land(id)
+                await trio.sleep_forever()
+        assert (seen, real.laser.state.value, real.pump.state.value) == ([0, 1, 2], "on", "stopped")
+
+
 async def test_a_command_runs_in_its_jobs_name_and_is_taken_back_with_it(open_toy, autojump_clock):
     async with open_toy() as (rig, real):
         async with (
