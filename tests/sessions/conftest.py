@@ -246,10 +246,10 @@ class Server:
         self.env = os.environ | {"XDG_CONFIG_HOME": str(folder / "config")}
         self.keys = folder / "config/stretto/keys"
         (folder / "drivers.py").write_text(SERVED_DRIVERS)
-        self.options = []
+        self.options = ["--no-page"]  # which is a process, and takes its usual port
         if rig:
             (folder / "rig.toml").write_text(rig)
-            self.options = ["--rig", "rig.toml"]
+            self.options += ["--rig", "rig.toml"]
 
     def __enter__(self):
         options = [*self.options, "--port", self.port, "--bind", self.bind]
