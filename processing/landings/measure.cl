@@ -2,8 +2,8 @@
 // strong it is. It fills up to three records, since particles that land close together in place and
 // time make one peak. Each is HEAD floats as sighting.py names them, the trace, and the patch.
 STAGE {
-    local float gains[SPAN], trace[SPAN], merits[SPAN], sums[SPAN + 1];
-    local float8 weights[VECTORS], changes[VECTORS];
+    local float gains[SPAN], trace[SPAN], traces[3 * SPAN], sums[SPAN + 1];
+    local float8 weights[3 * VECTORS], changes[VECTORS];
     local float16 scratch[TEAM];
     const int4 entry = ENTRY;
     const int final = entry.z % 2, width = WIDTH(frames);
@@ -50,27 +50,33 @@ STAGE {
         const int2 shift = side * convert_int2(wave.xy), at = 2 * entry.xy + shift;
         if (all(at > reach & at < frames_layout.xy - reach - 2)) aside[places++] = shift;
     }
-    float light_here = 0.0f;
-    for (int place = 0; place < places; place++) {
-        // The same filter, with the square moved no further than the frame allows.
-        const int2 moved = CLAMP(corner + aside[place], (int2)0, (frames_layout.xy & ~1) - SIDE);
-        const float2 centre = seen + convert_float2(corner + aside[place] - moved);
-        SYNC;
-        SHARE(v, VECTORS) weights[v] = USABLE(v, moved) ? bell_at(v, centre, guess) : ZERO;
-        SYNC;
-        const int top = MAX((int)centre.y - reach + 1, 0);
-        const int bottom = MIN((int)centre.y + reach + 1, SIDE);
-        SHARE(t, count) {
-            global const TYPE(frames) *frame = FRAME(t, moved);
-            float8 sum = ZERO;
-            for (int v = 4 * top; v < 4 * bottom; v++) sum += weights[v] * LIGHT(frame, v);
-            merits[t] = sum8(sum) * gains[t];
-        }
-        SYNC;
-        const float light = MAX(merits[0], 1e-20f);
-        if (!place) light_here = light;
-        const float part = (light > 0.3f * light_here) * wave.z * light_here / MAX(places - 1, 1);
-        SHARE(t, count) trace[t] = place ? trace[t] - part * (merits[t] / light - 1.0f) : merits[t];
+    // Each has the same filter, on a square that is moved no further than the frame allows.
+#define MOVED(place) CLAMP(corner + aside[place], (int2)0, (frames_layout.xy & ~1) - SIDE)
+#define CENTRE(place, moved) (seen + convert_float2(corner + aside[place] - moved))
+    SHARE(k, places * VECTORS) {
+        const int place = k / VECTORS, v = k % VECTORS;
+        const int2 moved = MOVED(place);
+        weights[k] = USABLE(v, moved) ? bell_at(v, CENTRE(place, moved), guess) : ZERO;
+    }
+    SYNC;
+    SHARE(k, places * count) {
+        const int place = k / count, t = k % count;
+        const int2 moved = MOVED(place);
+        const int middle = CENTRE(place, moved).y;
+        global const TYPE(frames) *frame = FRAME(t, moved);
+        float8 sum = ZERO;
+        for (int v = 4 * MAX(middle - reach + 1, 0); v < 4 * MIN(middle + reach + 1, SIDE); v++)
+            sum += weights[place * VECTORS + v] * LIGHT(frame, v);
+        traces[k] = sum8(sum) * gains[t];
+    }
+#undef MOVED
+#undef CENTRE
+    SYNC;
+    SHARE(t, count) {
+        float stripe = 0.0f;
+        for (int side = count; side < places * count; side += count)
+            if (traces[side] > 0.3f * traces[0]) stripe += traces[side + t] / traces[side] - 1.0f;
+        trace[t] = traces[t] - wave.z * traces[0] * stripe / MAX(places - 1, 1);
     }
     SYNC;
     float jitter = 1e-20f;
@@ -102,7 +108,7 @@ STAGE {
     const float bar = threshold * (exposed ? 1.5f : slowness);
     const int leeway = quick ? BLOCK + 2 : 3 * BLOCK;
     const int earliest = before - leeway, latest = final ? before + leeway : count;
-    const Stairs stairs = fit_stairs(sums, merits, count, earliest, latest, stiffness);
+    const Stairs stairs = fit_stairs(sums, count, earliest, latest, stiffness);
 
     // The peak's own step is the clearest in its time. The steps on each side may be particles too.
     const Step own = clearest_step(sums, &stairs, earliest, latest);

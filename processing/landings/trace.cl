@@ -55,22 +55,17 @@ INLINE Step step_after(local const float *sums, const Stairs *s, int before) {
 }
 
 // Cuts wherever that clearly helps, and at least once upwards between `earliest` and `latest`.
-INLINE Stairs fit_stairs(local const float *sums, local float *gains, int count, int earliest,
-                         int latest, float stiffness) {
+// Each member of a team does it all: barriers in such a loop take PoCL minutes to compile.
+INLINE Stairs fit_stairs(local const float *sums, int count, int earliest, int latest,
+                         float stiffness) {
     Stairs s = {1, {0, count}, count * (count * count - 1) / 12.0f, 0.0f, stiffness};
     for (int t = 0; t < count; t++) s.ty += (t - 0.5f * (count - 1)) * (sums[t + 1] - sums[t]);
     for (bool wanted = true; s.count <= MOST_CUTS;) {
-        SYNC;
-        int k = 0;
-        SHARE(t, count) {
-            while (s.at[k + 1] <= t) k++;
-            gains[t] = t > s.at[k] ? gain(sums, &s, s.at[k], t, s.at[k + 1]) : 0.0f;
-        }
-        SYNC;
         int best = 0, upward = 0;
         float most = 20.0f, most_upward = 0.0f;
-        for (int t = 1; t < count; t++) {
-            const float g = gains[t];
+        for (int t = 1, k = 0; t < count; t++) {
+            if (t == s.at[k + 1]) k++;
+            const float g = t > s.at[k] ? gain(sums, &s, s.at[k], t, s.at[k + 1]) : 0.0f;
             if (fabs(g) > most) best = t, most = fabs(g);
             if (g > most_upward && t >= earliest && t <= latest) upward = t, most_upward = g;
         }

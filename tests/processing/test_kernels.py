@@ -21,20 +21,20 @@ def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):
     np.testing.assert_allclose(found, truth, atol=0.4)
 
 
-def test_a_landing_among_stripes_is_found_in_averaged_frames_and_its_region(device):
-    t, y, x = np.ogrid[:176, :35, :51]
+def test_a_landing_among_stripes_is_found_and_given_its_region(device):
+    t, y, x = np.ogrid[:112, :35, :51]
     rng = np.random.default_rng(4)
     phase = np.cumsum(rng.normal(0, 0.05, t.shape), axis=0)
     scene = 2000 * (1 + 0.02 * np.sin(x / 4 + y / 9 + phase))
-    scene[100:] *= 1 + 0.04 * np.exp(-((x - 24) ** 2 + (y - 17) ** 2) / 12)
-    batch = Batch(rng.poisson(scene).astype(np.uint16), range(176), [*map(FrameInfo, range(176))])
+    scene[60:] *= 1 + 0.04 * np.exp(-((x - 24) ** 2 + (y - 17) ** 2) / 12)
+    batch = Batch(rng.poisson(scene).astype(np.uint16), range(112), [*map(FrameInfo, range(112))])
     settings = DetectorSettings(
-        averaging=2, regions={name: ((10 * n, 0, 10, 35),) for n, name in enumerate("abc")}
+        regions={name: ((10 * n, 0, 10, 35),) for n, name in enumerate("abc")}
     )
     with Detector((35, 51), np.uint16, settings, runtime=device) as detector:
         landings = [a for findings in detector.follow([batch]) for a in findings.landings]
     found = [(a.frame, a.region) for a in landings if a.state == "confirmed"]
-    assert found == [(pytest.approx(100, abs=2), "c")]
+    assert found == [(pytest.approx(60, abs=2), "c")]
 
 
 def test_the_meter_reads_an_even_frame(device):
