@@ -21,9 +21,11 @@ Images = NDArray[np.float32]
 
 _SIDE = 256
 """Frames are binned until none of their sides is longer."""
-_BLUR, _MARGIN = 1.5, 4
+_BLUR, _MARGIN = 2, 4
 _REFERENCE = 16
 _SIGMAS = 7
+_CLEAR = 6
+"""Times its noise's power, from which a second difference tells a shift."""
 _EARLY, _LATER = 48, 128
 """For a speed, so many frames in a row are kept, and about so many more from all the time."""
 
@@ -116,7 +118,7 @@ def speed_in(seen: Mapping[int, tuple[float, Images]]) -> float:
     """
     speed, noise = 0.0, None
     for lag in (1 << n for n in range(max(seen).bit_length() - 1)):
-        shifts, intervals = list[float](), list[float]()
+        shifts, intervals, clearness = list[float](), list[float](), list[float]()
         starts = [n for n in seen if _evenly_timed(seen, n, lag)]
         for start in _spread(starts):
             (began, early), (_, middle), (ended, late) = (seen[start + n * lag] for n in range(3))
@@ -127,11 +129,12 @@ def speed_in(seen: Mapping[int, tuple[float, Images]]) -> float:
             steepest = np.linalg.eigvalsh(slopes[:, moving] @ slopes[:, moving].T)[-1]
             bent = np.sum(bend[moving] ** 2 - noise[0] ** 2)
             shifts.append(math.sqrt(max(bent, 0) / steepest) if moving.sum() > 4 else 0)
+            clearness.append(bent / max(moving.sum() * noise[0] ** 2, 1e-30))
             intervals.append((ended - began) / 2)
         if shifts:
             speed = float(np.median(np.divide(shifts, intervals)))
-            if (shift := np.median(shifts)) > 0.5:
-                return math.inf if shift > 3 else speed
+            if (shift := np.median(shifts)) > 0.5 and np.median(clearness) > _CLEAR:
+                return math.inf if lag == 1 and shift > 3 else speed
     return speed
 
 
