@@ -2,7 +2,7 @@
 // short ones, which end with the latest block. For each, the planes are the difference in standard
 // deviations, the background, and the weight: one over that deviation, or 0 if blind or covered.
 STAGE {
-    global const int *plan = AT(windows, ITEM);
+    global const uchar *plan = AT(windows, ITEM);
     global const float *block[2 * WINDOW];
     UNROLL for (int k = 0; k < 2 * WINDOW; k++) block[k] = AT(blocks, ITEM - 2 * WINDOW + 1 + k);
     EACH(i, y) UNROLL for (int pace = 0; pace < 2; pace++) {

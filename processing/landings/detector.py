@@ -102,8 +102,8 @@ class Detector:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, surveys: NDArray[np.float32]) -> NDArray[np.int32]:
-        plans = np.zeros((len(surveys), 3 + surveys.shape[1] - SIGNS), np.int32)
+    def _plan(self, surveys: NDArray[np.float32]) -> NDArray[np.uint8]:
+        plans = np.zeros((len(surveys), 3 + surveys.shape[1] - SIGNS), np.uint8)
         self._waiting += zip(map(Signs._make, surveys[:, :SIGNS].tolist()), surveys, strict=True)
         if not self._planned:  # The steps of the opening have no windows, so none waits for it.
             if len(self._waiting) < OPENING:

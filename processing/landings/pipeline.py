@@ -40,7 +40,7 @@ def pipeline(
     frames: Stage,
     settings: DetectorSettings,
     zones: Zones,
-    plan: Callable[[Floats], NDArray[np.int32]],
+    plan: Callable[[Floats], NDArray[np.uint8]],
     on_peaks: Callable[[NDArray[np.int32], NDArray[np.int32], Floats], None],
 ) -> Stage:
     """Returns the sink, a `Sparse` over the listing of peaks.cl.
@@ -71,7 +71,8 @@ def pipeline(
         period=BLOCK * count,
         halo=None,
     )
-    windows = Host("windows", plan, [survey], (3 + tiles,), np.int32)
+    # In bytes, since a larger copy to a GPU queues behind the upload of the next frames.
+    windows = Host("windows", plan, [survey], (3 + tiles,), np.uint8)
 
     labels = Constant(zones.binned(bins.shape), "zones")
     blocks = _kernel(

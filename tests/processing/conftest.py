@@ -12,6 +12,14 @@ def device(request):
 
 
 @pytest.fixture
+def able_device(device):
+    """For kernels with barriers in loops, whose teams are left to Oclgrind and to GPUs."""
+    if "PoCL" in device.name and not device.is_cpu:
+        pytest.skip("PoCL takes minutes to compile barriers in loops")
+    return device
+
+
+@pytest.fixture
 def evaluate():
     """Runs frames through a stage, and returns all its items."""
 

@@ -7,7 +7,7 @@ from stretto.processing.landings import Detector, DetectorSettings
 from stretto.processing.statistics import Meter
 
 
-def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):
+def test_landings_are_found_up_to_the_corners_of_an_odd_frame(able_device):
     y, x = np.mgrid[:35, :51]
     scene = np.tile(2000 + 300 * np.sin(x / 5) * np.cos(y / 7), (96, 1, 1))
     truth = [(30, 47.2, 30.6), (41, 4.0, 4.4), (56, 46.0, 30.0)]
@@ -15,13 +15,13 @@ def test_landings_are_found_up_to_the_corners_of_an_odd_frame(device):
         scene[frame:] *= 1 + 0.1 * np.exp(-((x - column) ** 2 + (y - row) ** 2) / 8)
     frames = np.random.default_rng(3).poisson(scene).astype(np.uint16)
     batch = Batch(frames, range(96), [FrameInfo(n) for n in range(96)])
-    with Detector((35, 51), np.uint16, runtime=device) as detector:
+    with Detector((35, 51), np.uint16, runtime=able_device) as detector:
         landings = [a for findings in detector.follow([batch]) for a in findings.landings]
     found = sorted((a.frame, a.x, a.y) for a in landings if a.state == "confirmed")
     np.testing.assert_allclose(found, truth, atol=0.4)
 
 
-def test_a_landing_among_stripes_is_found_and_given_its_region(device):
+def test_a_landing_among_stripes_is_found_and_given_its_region(able_device):
     t, y, x = np.ogrid[:112, :35, :51]
     rng = np.random.default_rng(4)
     phase = np.cumsum(rng.normal(0, 0.05, t.shape), axis=0)
@@ -31,7 +31,7 @@ def test_a_landing_among_stripes_is_found_and_given_its_region(device):
     settings = DetectorSettings(
         regions={name: ((10 * n, 0, 10, 35),) for n, name in enumerate("abc")}
     )
-    with Detector((35, 51), np.uint16, settings, runtime=device) as detector:
+    with Detector((35, 51), np.uint16, settings, runtime=able_device) as detector:
         landings = [a for findings in detector.follow([batch]) for a in findings.landings]
     found = [(a.frame, a.region) for a in landings if a.state == "confirmed"]
     assert found == [(pytest.approx(60, abs=2), "c")]

@@ -2,14 +2,11 @@
 
 import numpy as np
 import phantom
-import pytest
 from stretto.processing.graph import Graph, frames
 from stretto.processing.tomography import reconstruct
 
 
-def test_all_methods_recover_a_disc(device):
-    if "PoCL" in device.name and not device.is_cpu:
-        pytest.skip("PoCL takes minutes to compile barriers in loops")
+def test_all_methods_recover_a_disc(able_device):
     angles, disc = np.arange(0, 180, 10), np.array([[1, 0.1, -0.2, 0.5, 0.5, 0]])
     graph = Graph(
         fourier=reconstruct(frames, angles),
@@ -17,5 +14,5 @@ def test_all_methods_recover_a_disc(device):
         sirt=reconstruct(frames, angles, method="sirt", iterations=8),
         sart=reconstruct(frames, angles, method="sart", iterations=1, tv=1e-3),
     )
-    for found in graph(phantom.sinogram(disc, 15, angles), device).values():
+    for found in graph(phantom.sinogram(disc, 15, angles), able_device).values():
         assert np.std(found - phantom.picture(disc, 15)) < 0.08
