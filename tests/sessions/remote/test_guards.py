@@ -90,11 +90,10 @@ def test_bad_messages_are_refused_and_the_server_goes_on(server, raw, subtests):
             client.send("steer", 1, "next")
         assert "faster than 2,000 messages a second" in client.until("farewell")[2]
 
-    with subtests.test("one that goes on sending is cut off"):
         with client.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
             for _ in range(20_000):
                 client.socket.send(b"")
-            assert monitor.poll(30_000)
+            assert monitor.poll(30_000), "one that goes on sending is cut off"
 
     with subtests.test("late"):
         assert "too late" in bystander.call(1, "clicker", "click", deadline=0)[3]
