@@ -58,6 +58,8 @@ class Listing:
         self.real = real
         """The type of a Python float."""
         self.lines: list[str | tuple[str, str] | _Jump] = []
+        self.loops = 0
+        """Within how many the next line stands."""
         self._numbers = itertools.count()
         self._given: dict[str, Value] = {}
         self._tables: dict[object, Value] = {}
@@ -161,7 +163,9 @@ class Listing:
         for _ in range(100):
             self.jump(label, names)
             self.lines.append(f"{label}:;")
+            self.loops += 1
             body(dict(heads), label)
+            self.loops -= 1
             jumps = self._jumps(label, start)
             joined = self._join([heads, *(jump.names for jump in jumps[1:])], widened)
             if all(_same(heads.get(name), thing) for name, thing in joined.items()):

@@ -16,7 +16,7 @@ from .source import Source
 from .values import Unsupported, Value, holding, number
 
 # A CPU vectorises only the innermost loop, which must be that over the pixels. But a long
-# function is slow to compile.
+# function is slow to compile, and more so within a loop.
 _MOST_UNROLLED_LINES = 4000
 _MOST_UNROLLED_SEARCH = 16
 _MOST_LINES = 100_000
@@ -142,11 +142,12 @@ class Translator(Expressions):
     def _unrolled(self, node: ast.For | ast.While, things: Any, after: str) -> bool | None:
         """None if it has to be a loop."""
         start = len(self.listing.lines)
+        most = _MOST_UNROLLED_LINES // (4 if self.listing.loops else 1)
         leaves = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
         rounds = _MOST_UNROLLED_SEARCH if leaves else _MOST_UNROLLED_LINES
         if isinstance(node, ast.While):
             for _ in range(rounds):
-                long = len(self.listing.lines) - start > _MOST_UNROLLED_LINES
+                long = len(self.listing.lines) - start > most
                 if not known(test := self.evaluate(node.test)) or long:
                     break
                 if not test or not self._round(node.body, after):
@@ -158,7 +159,7 @@ class Translator(Expressions):
         for done, thing in enumerate(every):
             # Judged by the rounds so far, or nested loops would be written again and again.
             foreseen = (len(self.listing.lines) - start) * len(every) // max(done, 1)
-            if isinstance(things, range) and foreseen > _MOST_UNROLLED_LINES:
+            if isinstance(things, range) and foreseen > most:
                 return None
             self.assign(node.target, thing)
             if not self._round(node.body, after):

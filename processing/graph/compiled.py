@@ -19,6 +19,7 @@ from .tuning import Choice
 # Bytes of frames in a chunk. A GPU overlaps one chunk's work with its neighbours' transfers.
 _CPU_CHUNKS, _GPU_CHUNKS = (8 << 20, 2 << 20, 16 << 20), (8 << 20, 2 << 20, 32 << 20)
 _CHUNKS_IN_MEMORY = 64
+_GROWTH = 8  # How much more a stage may give for a chunk, as a reconstruction would.
 
 
 class Compiled(RunningGraph):
@@ -39,7 +40,12 @@ class Compiled(RunningGraph):
         between = [s for s in program.steps if s.inputs and s.shape and s not in self._outlets]
         if runtime.is_cpu and any(2 * s.bytes >= self._source.bytes for s in between):
             budgets = sorted(budgets)  # What passes from kernel to kernel should stay in the cache.
-        chunks = [frames_in(min(budget, most), self._source) for budget in budgets]
+        made = (s for s in program.steps if not isinstance(s, Constant) and s.period == 1)
+        largest = max(made, key=lambda stage: stage.bytes)
+        chunks = [
+            min(frames_in(min(budget, most), self._source), frames_in(_GROWTH * budget, largest))
+            for budget in budgets
+        ]
         chunks = list(dict.fromkeys(max(chunk // period, 1) * period for chunk in chunks))
         self._engine = Engine(program, runtime, max(chunks))
         self.bytes = self._engine.bytes

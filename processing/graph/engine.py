@@ -66,6 +66,7 @@ class Engine:
                 self.write(stage, stage.values)
             elif not (stream.borrows or isinstance(steps[stage], Fused)):
                 stream.clear(self._queue)
+        self._queue.finish()  # A failure below would free memory that is still being cleared.
         downloads = queues[2] if self._apart else self._queue
         self._wiring = Wiring(
             runtime, self._queue, downloads, self._streams, program.kernels(), program.team

@@ -11,6 +11,7 @@ import re
 from typing import NamedTuple
 
 LANES = 32
+_MOST_ARRAYS = 300  # More take too long to compile.
 _DECLARED = re.compile(r"(?!return)(\w+) (v\d+)( = .*)?;")
 _LABEL, _GOTO = re.compile(r"(l\d+):;"), re.compile(r"goto (l\d+);")
 _VARIABLE, _ASSIGNED = re.compile(r"\bv\d+\b"), re.compile(r"\b(v\d+) = ")
@@ -41,6 +42,8 @@ def in_lanes(body: str) -> Laned | None:
     ]
     used = [dict.fromkeys(v for v in _VARIABLE.findall(part) if v in types) for part in parts]
     shared = [v for v in types if sum(v in each for each in used) > 1]
+    if len(shared) > _MOST_ARRAYS:
+        return None
 
     def lane(n: int) -> str:
         def leave(jump: re.Match[str]) -> str:

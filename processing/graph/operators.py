@@ -27,7 +27,8 @@ class Operators:
         """`np.sqrt(image)` and `array - image` are the library's operations of the same name."""
         if method != "__call__" or named:
             refuse_numpy()
-        return _calls(_FOR_MASKS.get(function.__name__, function.__name__))(*operands)
+        name: str = function.__name__
+        return _calls(_FOR_MASKS.get(name, name))(*operands)
 
     __add__, __radd__ = _calls("add"), _calls("add", swapped=True)
     __sub__, __rsub__ = _calls("subtract"), _calls("subtract", swapped=True)

@@ -48,7 +48,7 @@ def write(
             case np.ndarray() if value.size <= _MOST_INLINE or value.ndim == 1:
                 return f"array({literal(value.tolist())}, {value.dtype.name!r})"
             case np.ndarray() if store and value.ndim == 2:
-                kind = f", {value.dtype.name!r}" * (value.dtype.kind != "f")
+                kind = "" if value.dtype.kind == "f" else f", {value.dtype.name!r}"
                 return f"image({store(value)!r}{kind})"
             case np.ndarray():
                 raise StrettoError(

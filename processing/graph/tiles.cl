@@ -35,8 +35,9 @@
 #endif
 
 // Visits those of the places `from` up to `to` that lie before 0, or from `side` on.
+// MIN and MAX would here become an instruction that Oclgrind lacks.
 #define BEYOND(LOOP, i, from, to, side, ...)            \
-    LOOP(past, MIN(from, 0), MAX((to) - (side), 0)) {   \
+    LOOP(past, min(from, 0), max((to) - (side), 0)) {   \
         const int i = past < 0 ? past : past + (side);  \
         __VA_ARGS__                                     \
     }

@@ -24,12 +24,9 @@ def _sorted_median(image: Any, rows: range, columns: range) -> Any:
 
 
 @kernel
-def _searched_median(image: Any, rows: range, columns: range) -> Any:
+def _searched_median(image: Any, rows: range, columns: range, least: Any, most: Any) -> Any:
     """Halves the range of values that holds it. Sorting so many takes too long to compile."""
-    low = high = image[0, 0]
-    for dy in rows:
-        row = [image[dy, dx] for dx in columns]
-        low, high = min(low, *row), max(high, *row)
+    low, high = least[0, 0], most[0, 0]
     while low < high:
         floats = image.dtype.kind == "f"
         guess = low / 2 + high / 2 if floats else (low >> 1) + (high >> 1)
@@ -54,11 +51,13 @@ def _searched_median(image: Any, rows: range, columns: range) -> Any:
 def median(image: Stage, size: Size = 3, border: str = "reflect") -> Stage:
     """The middle value of a rectangle around each pixel; of an even number, the upper one."""
     rows, columns = sides("size", size, _LARGEST_MEDIAN)
-    if image.dtype.kind == "b" and rows * columns > _LARGEST_SORTED:
+    window = plane(image), span(rows), span(columns)
+    if rows * columns <= _LARGEST_SORTED:
+        return _sorted_median.stage(*window, name="median", border=border)
+    if image.dtype.kind == "b":
         return median(convert(image, np.uint8), size, border) > 0
-    function = _sorted_median if rows * columns <= _LARGEST_SORTED else _searched_median
-    window = span(rows), span(columns)
-    return function.stage(plane(image), *window, name="median", border=border)
+    ends = (over_rectangle(image, join, size, "median", border) for join in (np.min, np.max))
+    return _searched_median.stage(*window, *ends, name="median", border=border)
 
 
 def _morph(image: Stage, sign: int, size: Size, footprint: ArrayLike | None, border: str) -> Stage:
