@@ -54,7 +54,9 @@ def allocate(runtime: Runtime, steps: Mapping[Stage, Stage], chunk: int) -> dict
             capacity = 1
         elif leaves or isinstance(stage, Source):
             # One chunk is on its way while another is worked on.
-            capacity += (chunk + period) // stage.period + chunk * (leaves and not stage.inputs)
+            capacity += (chunk + period) // stage.period
+            if leaves and not stage.inputs:  # And two more may still be on their way back.
+                capacity += 2 * (chunk + period)
         elif not history[stage]:
             shared.add(stage)
         size = capacity * stage.bytes
