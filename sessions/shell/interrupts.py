@@ -76,10 +76,12 @@ def interruptibly(wait: Callable[[float], bool], seconds: float) -> bool:
 
 def _users_code_runs(frame: FrameType | None) -> bool:
     """Or a library that it has called. An exception must not strike the link or the loop."""
-    while frame and not is_users(frame.f_code.co_filename):
+    while frame:
         if frame.f_code is interruptibly.__code__:
             return True
         if str(frame.f_globals.get("__name__")).startswith(_FRAGILE):
             return False
+        if is_users(frame.f_code.co_filename):
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
