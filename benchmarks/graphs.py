@@ -180,7 +180,8 @@ def time_link(up, down):
     """Bare copies of so many bytes: the slower alone, and both at once."""
     device = runtime()
     queues = [cl.CommandQueue(device.context) for _ in range(2)]
-    hosts = [ResultMemory(device).take((n,), np.dtype("u1")) for n in (up, down)]
+    memory = ResultMemory(device)  # It locks a large size from the second request on.
+    hosts = [memory.take((n,), np.dtype("u1")) for n in (up, down) * 2][2:]
     buffers = [device.buffer(n) for n in (up, down)]
     ways = [(queues[0], buffers[0], hosts[0]), (queues[1], hosts[1], buffers[1])]
 

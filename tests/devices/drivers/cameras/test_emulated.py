@@ -10,7 +10,7 @@ import trio
 from PIL import Image
 from stretto.acquisition.ring import Ring
 from stretto.acquisition.runs import open_run
-from stretto.devices import DeviceError, LimitError, StateError
+from stretto.devices import DeviceError, LimitError, StateError, StrettoError
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 from stretto.devices.testing import CONFORMANCE, Subject
 from stretto.sessions import open_rig
@@ -252,8 +252,13 @@ async def demo_loop(folder, camera, frames):
         async with rig.counter.counting():
             while (await rig.counter.tally.get()).frames < frames:  # noqa: ASYNC110
                 await trio.sleep(0.05)
-    detect(folder / "run", out=folder / "again.csv")
-    assert (folder / "again.csv").read_text() == (folder / "run" / "detections.csv").read_text()
+        tally = await rig.counter.tally.get()
+    if tally.valid_frames:
+        detect(folder / "run", out=folder / "again.csv")
+        assert (folder / "again.csv").read_text() == (folder / "run/detections.csv").read_text()
+    else:  # Aravis's scrolling ramp may pass for a change of focus throughout.
+        with pytest.raises(StrettoError, match="is fit for counting"):
+            detect(folder / "run", out=folder / "again.csv")
     run = open_run(folder / "run")
     [counting] = run.countings
     assert (run.outcome, counting.recorded >= frames) == ("completed", True)
