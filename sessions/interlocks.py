@@ -162,6 +162,9 @@ class _Onlooker:
     def stream(self, device: str, member: str, args: Any, kwargs: Any) -> NoReturn:
         raise StrettoError(f"a check may only read, but it uses {device}.{member}")
 
+    def job(self, *_: object) -> NoReturn:
+        raise StrettoError("a check may only read, but it opens a job")
+
 
 def _refuse_manual(name: str, device: Device) -> None:
     if device.by_hand:

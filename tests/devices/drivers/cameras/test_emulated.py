@@ -39,6 +39,8 @@ def test_it_conforms(check, table, build):
     async def lend(camera):
         camera.slots = camera.slots or Ring(camera.shape, camera.dtype, 16, loans=camera.loans)
 
+    if table["driver"] == "micromanager":
+        table["properties"]["FastImage"] = 1  # drawing noise can hold up a stop under load
     values = {"exposure": ("2 ms", "3 ms")}
     check(Subject(lambda: build(table), values=values, prepare=lend, virtual=False))
 
