@@ -49,7 +49,8 @@ def from_file(path: Path) -> NDArray[np.float64]:
         heading = ""
         for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
             cell = line.partition("#")[0].strip(" \t\xa0\"',;°").replace("−", "-")
-            if re.fullmatch(_NUMBER, cell.replace(",", ".")):
+            columns = "," in cell and re.search(r"\w,\w", heading)  # and no decimal comma
+            if re.fullmatch(_NUMBER, cell.replace(",", ".")) and not columns:
                 values.append(float(cell.replace(",", ".")))
             elif not values and not re.search(r"\d", cell):
                 heading += line.lower()

@@ -90,6 +90,12 @@ def test_a_scan_of_any_layout_gives_its_slices_with_no_options(make, tmp_path):
     assert error(slices(make(tmp_path))) < 0.03
 
 
+def test_two_columns_of_whole_numbers_are_not_taken_for_decimal_commas(tmp_path):
+    (tmp_path / "angles.csv").write_text("index,angle\n0,0\n1,2\n")
+    with pytest.raises(StrettoError, match="one angle a line, but line 2"):
+        slices(exchange(tmp_path), angles=str(tmp_path / "angles.csv"))
+
+
 def test_slabs_rows_and_units(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(store, "_BLOCK_BYTES", 40_000)
     monkeypatch.setattr(volume, "_SLAB_BYTES", 1)
