@@ -73,7 +73,13 @@ class Terminal:
     def run(self, source):
         """Returns what a cell has printed."""
         self.start(source)
-        self.until(lambda: self.screen.cursor.y > source.count("\n") and self.line == ">>>")
+
+        def done():  # A notice alone also moves the prompt down. Much output hides the cell.
+            y = self.screen.cursor.y
+            echoed = any(self._row(n).startswith(">>> ") for n in range(y))
+            return (echoed or y > self.screen.lines // 2) and y > source.count("\n")
+
+        self.until(lambda: self.line == ">>>" and done())
         rows = (self._row(y) for y in range(self.screen.cursor.y))
         return "\n".join(row for row in rows if not row.startswith((">>>", "...")))
 
