@@ -1,7 +1,6 @@
 """What a server does with a client that gets the wire format wrong, written without our own."""
 
 import contextlib
-from contextlib import suppress
 
 import pytest
 import zmq
@@ -162,7 +161,7 @@ def test_nothing_is_answered_in_the_clear(server):
         socket.linger = 0
         with socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
             socket.connect(f"tcp://{server.address}")
-            with suppress(zmq.Again):  # the server may have hung up already
+            with contextlib.suppress(zmq.Again):  # the server may have hung up already
                 socket.send(msgpack.encode(["hello", 1]), zmq.NOBLOCK)
             assert monitor.poll(30_000) and not socket.poll(0)
 
