@@ -9,6 +9,7 @@ import msgspec
 from ...acquisition import StrettoError
 from ...acquisition.exports import list_runs
 from ...acquisition.runs import Run, is_run
+from ..queue.files import lies_within
 from .reels import CountingReel, Reel
 from .wording import KINDS, Log, line_of
 
@@ -59,7 +60,7 @@ class Shelf:
         }
 
     def _holds(self, path: Path) -> bool:
-        return bool(self.folder) and path.resolve().is_relative_to(self.folder)
+        return bool(self.folder) and lies_within(path, [self.folder])
 
 
 @lru_cache(8)
