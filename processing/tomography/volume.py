@@ -72,16 +72,14 @@ class Volume:
         if not rows:
             raise StrettoError(f"The rows go from 0 to {height - 1}, so --rows picks none.")
         trial = np.linspace(0, 360, count, False) if scan.angles is None else scan.angles
-        _graph(recipe, trial, recipe.centre, rows).stages(
-            (count, width), np.float32
-        )  # Fails early.
+        # A bad option fails here, and not after the first pass.
+        _graph(recipe, trial, recipe.centre, rows).stages((count, width), np.float32)
 
         kept = range(height) if recipe.tilt else rows
         self._store = store = Store(scratch, count, (len(kept), width))
         lit = np.zeros(count, bool)
-        for n, result in enumerate(
-            self._corrections(scan, kept).run(scan.images.batches(), device)
-        ):
+        corrected = self._corrections(scan, kept).run(scan.images.batches(), device)
+        for n, result in enumerate(corrected):
             if result["lit"] >= _LEAST_LIT:
                 store.append(result["integrals"])
                 lit[n] = True
