@@ -242,6 +242,11 @@ class Conductor(Device):
         if pump not in self.accounted and isinstance(found := self._rack.devices.get(pump), Pump):
             found.carry_over(magnitude(volume, "uL"))
 
+    @command(passive=True, quiet=True)
+    async def count_steps_from(self, done: int) -> None:
+        """For a resume: so many had finished before."""
+        self._timetable.done = int(done)
+
     async def connect(self) -> None:
         self.gate.preparations.insert(0, self._pause.prepare)
         self.gate.guards.append(self._usage.see)

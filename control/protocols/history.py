@@ -116,6 +116,8 @@ class History:
         self.checkpoint.restore[:0] = (o for key, o in self._origins.items() if key not in restored)
         for dose in self.doses.values():
             dose.settled |= self._is_done(dose.place)
+        self.finished = sum("result" in step for step in self.steps.values())
+        """How many steps had, with those inside them."""
         self.steps = {
             place: step for place, step in self.steps.items() if not self._is_done(parent(place))
         }

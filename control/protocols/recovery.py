@@ -58,6 +58,7 @@ class Recovery:
                 await self._obey(Order(pump, "stop"))
         for pump, volume in used.items() if answer == "yes" else ():
             await self._link.call("protocol", "carry_over", "command", (pump, volume), {})
+        await self._link.call("protocol", "count_steps_from", "command", (history.finished,), {})
         for order in restore:
             await self._obey(order)
         return True

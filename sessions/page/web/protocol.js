@@ -23,7 +23,7 @@ on("state", ({ values }) => {
   step.classList.toggle("idle", !paused && !steps.length);
   Object.assign(bar, { hidden: !items, max: items || 1, value: items ? item - 0.5 : 0 });
   write(times, [
-    items ? `${item} of ${items}` : done > 0 && `${done} done`,
+    items ? `${item} of ${items}` : done > 0 && `${done} ${done > 1 ? "steps" : "step"} done`,
     step_left != null && `${duration(step_left)} left`,
     loop_left != null && `${duration(loop_left)} left in all`,
   ].filter(Boolean).join(" · "));

@@ -119,6 +119,17 @@ async def test_after_a_crash_or_two_at_any_moment_each_dose_is_sent_exactly_once
             )
 
 
+async def test_the_steps_done_include_those_before_the_crash(attempt, autojump_clock):
+    async def protocol(rig):
+        for _ in range(3):
+            await nested(rig)
+        ran.append((await rig.protocol.progress.get()).done)
+
+    whole = (await attempt(protocol)).journal
+    await attempt(protocol, until(whole, "step end", nth=2), operator())
+    assert ran[-1] == 6
+
+
 async def test_with_nobody_to_confirm_or_a_no_nothing_is_touched(attempt, autojump_clock):
     crashed = until((await attempt(doses_everywhere)).journal, "step end")
     with pytest.raises(DeviceError, match="nobody can answer"):
