@@ -10,17 +10,22 @@ RECENT, EARLIER = 10, 80
 _FOLD = 4
 _JUMP = 0.15
 """A change of light that starts it afresh, where it would leave a ghost for seconds."""
+_STATUS = 2
+"""Rows at the top and bottom that stay grey. As for the detector, they may be a status line."""
 
 
 class Ratio:
     """A landing appears in it within RECENT frames, and fades over EARLIER."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self._sum, self._recent, self._earlier = np.zeros((3, *shape), np.float32)
+        self._edge = edge = _STATUS * (shape[0] > 2 * _STATUS)
+        self._rows, inner = slice(edge, shape[0] - edge), (shape[0] - 2 * edge, shape[1])
+        self._sum, self._recent, self._earlier = np.zeros((3, *inner), np.float32)
         self._waiting = self._frames = 0
 
     def add(self, frame: NDArray[Any]) -> None:
         """Costs one pass over the pixels; the averages follow every few frames."""
+        frame = frame[self._rows]
         self._sum += np.nan_to_num(frame, posinf=0, neginf=0) if frame.dtype.kind == "f" else frame
         self._waiting += 1
         if self._waiting == _FOLD:
@@ -37,7 +42,7 @@ class Ratio:
             change = change[:, 1:] + change[:, :-1]
         change *= 100 / (float(np.median(change[::16, ::16])) or 256)
         change -= 100
-        return change
+        return np.pad(change, ((self._edge, self._edge), (0, 0)))
 
     def _fold(self) -> None:
         if count := self._waiting:

@@ -23,13 +23,14 @@ def test_a_flat_or_broken_image_still_has_finite_levels(value, view):
     assert -np.inf < low < high < np.inf
 
 
-def test_the_ratio_shows_a_landing_and_hides_the_film_and_the_lasers_flicker():
+def test_the_ratio_shows_a_landing_and_hides_the_film_the_flicker_and_a_status_line():
     random = np.random.default_rng(0)
     film, ratio = random.uniform(1000, 4000, (32, 32)), Ratio((32, 32))
     for frame in range(120):
         if frame == 100:
             film[18:23, 8:13] *= 1.01
+        film[[0, -1]] = random.uniform(0, 65535, (2, 32))
         ratio.add((film * random.uniform(0.95, 1.05)).astype(np.float32))
     image = ratio.image()
     assert 0.5 < image[20, 10] < 1
-    assert np.abs(image[:12]).max() < 0.01
+    assert image.shape == (32, 32) and np.abs(image[np.r_[:12, 28:32]]).max() < 0.01
