@@ -14,6 +14,7 @@ GATHERING, SPACING = 1.0, 60.0
 """Seconds for the rest of a failure's news to come in, and between two messages."""
 _UNATTENDED = "Stopped by SIG", GOING_DOWN
 """Ctrl-C takes a person."""
+_DANGER = "MAY STILL BE"
 _LONGEST, _MOST = 1000, 10
 """Characters of one piece of news, and pieces in a message."""
 
@@ -55,9 +56,9 @@ class Triage:
         elif (
             kind in ("end", "queue") and outcome == "failed" and data.get("action", "end") == "end"
         ):
-            self.add("failed", message, now, "The run has failed. ")
+            self.add("failed", self._at_the_end(message), now, "The run has failed. ")
         elif kind == "end" and message.startswith(_UNATTENDED):
-            self.add("interrupted", message + self.way_on, now, "The run has ended early. ")
+            self.add("interrupted", self._at_the_end(message), now, "The run has ended early. ")
         elif kind == "over" and outcome == "completed" and self._completed:
             self.add("completed", "The run has completed.", now)
         elif kind == "warning" and source in ("counter", "recorder"):
@@ -70,6 +71,11 @@ class Triage:
         elif kind in ("resume", "answer"):
             self._waits.pop("pause" if kind == "resume" else source, None)
 
+    def _at_the_end(self, message: str) -> str:
+        """A run that a command can resume ends with its session, once the rig has been seen to."""
+        safe = bool(self.way_on) and not self._unsafe and _DANGER not in message
+        return message + "\nThe rig is safe." * safe + self.way_on
+
     def add(self, kind: str, text: str, now: float, preface: str = "") -> None:
         self._told = {told: when for told, when in self._told.items() if now < when + SPACING}
         for told in self._told if kind != "unsafe" else ():
@@ -77,7 +83,7 @@ class Triage:
         if not text:
             return
         self._told[text] = now
-        if "MAY STILL BE" in text:
+        if _DANGER in text:
             kind, preface = "unsafe", f"DANGER: {preface}"
         if len(text) > _LONGEST:  # a traceback says the most at its end
             text = f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
