@@ -157,6 +157,10 @@ class RigTables:
             hint = suggest(str(value), choices) if choices else ""
             if str in (kind, *get_args(kind)) and isinstance(value, int | float):
                 hint = "Write it in quotes, with its unit if it has one."
+            elif list[str] in (kind, *get_args(kind)) and isinstance(value, str):
+                hint = f"Write it as a list: {msgspec.json.encode(value.split()).decode():.120}"
+            elif kind is bool:
+                hint = "Write true or false, with no quotes."
             raise StrettoError(f"{key} = {value!r:.80}: {error}. {hint}".rstrip()) from None
 
     @contextmanager

@@ -125,6 +125,8 @@ def recipients_of(file: "RigTables") -> Recipients | None:
         if command := table.command:
             name = os.path.expanduser(str(command[0]))  # noqa: PTH111 (Path's can raise)
             if not (program := shutil.which(str(rig.parent / name)) or shutil.which(name)):
+                if os.name == "posix" and os.path.isfile(rig.parent / name):  # noqa: PTH113
+                    raise StrettoError(f"{name!r} is not executable: allow that with chmod +x")
                 raise StrettoError(
                     f"cannot run {command[0]!r}, which is no program beside the rig file or on "
                     "the PATH. No shell is used, so give each argument as an item of its own"

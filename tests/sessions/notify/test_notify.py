@@ -56,6 +56,7 @@ def test_a_pause_a_failure_and_a_laser_left_on_are_told_but_no_secret_is_kept(la
     assert text.count("DANGER: LASER MAY STILL BE ON") == text.count("ValueError: $(touch") == 1
     told = (lab.folder / "told").read_text()
     assert all(message["text"] in told for message in hook.heard)
+    assert "is safe" not in told and "stretto run --resume" in told
     assert "\x1b" not in told and "\n~" not in told and not (lab.folder / "owned").exists()
     assert b"s3cret" not in (lab.run.path / "journal.sqlite").read_bytes()
 
@@ -88,7 +89,9 @@ def test_the_trial_says_whether_the_message_has_arrived(tmp_path, hook, capsys, 
     ("table", "says"),
     [
         ("", "needs a command"),
-        ('command = "mail me"', "Expected `array"),
+        ('command = "mail me"', r'as a list: \["mail","me"\]'),
+        ('command = ["rig.toml"]', r"chmod \+x"),
+        ('command = ["true"]\ncompleted = "yes"', "true or false"),
         ('command = ["mail me"]', "item of its own"),
         ('webhok = "http://localhost"', "Did you mean 'webhook'"),
         ('webhook = "file:///s3cret"', "must be an http"),
@@ -103,9 +106,10 @@ def test_a_slip_in_the_table_is_refused(tmp_path, table, says):
     assert "[notify]" in str(error.value) and "s3cret" not in str(error.value)
 
 
-def messages(*events, completed=False):
+def messages(*events, completed=False, way_on=""):
     """Plays events, each with its time, and gives each message with its own."""
     triage, sent = Triage(300, completed), []
+    triage.way_on = way_on
     for now, *event in *events, (1e6, "safe", "", {}):
         while (due := triage.due) <= now:
             if message := triage.message(due):
@@ -131,6 +135,14 @@ def test_a_good_end_is_told_only_on_request():
     good, bad = ((0, "over", "session", {"outcome": end}) for end in ("completed", "interrupted"))
     assert messages(good, completed=True) == [(1, "completed", "The run has completed.")]
     assert not messages(good) and not messages(bad, completed=True)
+
+
+def test_a_run_that_has_failed_is_told_with_the_state_of_the_rig_and_the_way_on():
+    end = 0, "end", "session", {"outcome": "failed", "message": "Killed."}
+    assert messages(end, end, way_on="\nResume it.") == [
+        (1, "failed", "The run has failed. Killed.\nThe rig is safe.\nResume it.")
+    ]
+    assert messages(end) == [(1, "failed", "The run has failed. Killed.")]  # a server works on
 
 
 def test_an_open_question_a_lost_client_and_a_closed_terminal_are_told():
