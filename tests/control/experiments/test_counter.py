@@ -3,6 +3,7 @@ import threading
 
 import msgspec
 import numpy as np
+import pyopencl as cl
 import pytest
 import trio
 from stretto.acquisition.playback import PlaybackCamera
@@ -164,6 +165,23 @@ async def test_a_failure_interrupts_a_protocol_that_waits_for_something_else(ope
                     await rig.laser.power.set(f"{24 + trio.current_time() % 1} mW")
                     await trio.sleep(0.005)
         assert rig.pump.state.value == "stopped"
+
+
+async def test_an_opencl_device_that_fails_raises_and_the_frames_are_kept(
+    open_bench, until, monkeypatch
+):
+    def lost(*_, **__):
+        raise cl.RuntimeError("clEnqueueReadBuffer failed: OUT_OF_RESOURCES")
+
+    async with open_bench() as rig:
+        await start(rig)
+        with pytest.raises(DeviceError, match=r"counter: the detector failed .*OUT_OF_RESOURCES"):
+            async with rig.counter.counting():
+                await more_frames(rig, until, 10)
+                monkeypatch.setattr(cl, "enqueue_copy", lost)
+                await trio.sleep_forever()
+        assert rig.counter.state.value == "idle"
+    assert open_run(rig.path).summary.recorded >= 10
 
 
 async def test_a_detector_that_hangs_raises_and_is_left_behind(open_bench, monkeypatch):
