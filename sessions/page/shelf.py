@@ -63,6 +63,7 @@ def _shown(one: Measurement) -> dict[str, Any]:
     found = one.concentration
     return {name: getattr(one, name) for name in plain} | {
         **{"time": one.valid_time_s, "error": one.rate_error, "unit": one.rate_unit},
+        "below": None if one.count else one.rate_upper_95,
         "results": one.results(),
         "concentration": found and {"unit": found.unit, "short": found.short, "range": found.range},
     }

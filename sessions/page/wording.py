@@ -54,7 +54,8 @@ class Log:
 def line_of(event: Event) -> Line:
     who = str(event.data.get("caller") or event.data.get("who") or "").partition("/")[0]
     text = for_people(_text(event.kind, event.data).replace(f"{event.source}: ", "", 1)[:_LONGEST])
-    topic = f"{event.source} {who} {event.time // 10}" if event.kind == "set" else str(event.number)
+    frequent = event.kind in ("set", "clip")
+    topic = f"{event.source} {who} {event.time // 10}" if frequent else str(event.number)
     return Line(event.number, event.time, event.source, text, who, _TONES[event.kind], topic)
 
 
@@ -72,6 +73,10 @@ def _text(kind: str, data: dict[str, Any]) -> str:
         return ", ".join(str(each) for each in given if type(each) in (str, int, float))
     if kind == "measurement":
         return f"{data.get('label')}: {data.get('count')} landings"
+    if kind == "clip":
+        return f"saved a clip of frame {data.get('frame')} in {data.get('file')}"
+    if kind == "missed":
+        return f"{data.get('reaction')} has missed {data.get('count')}: {data.get('why')}"
     if kind == "spoiled":
         return f"frames do not count: {data.get('cause')}"
     if kind == "queue":

@@ -3,6 +3,7 @@
 import { $, el, row, show, table, write } from "./dom.js";
 import { findings, onFindings } from "./findings.js";
 import { duration, number, uncertain } from "./format.js";
+import { link } from "./link.js";
 import { WHOLE, ink, paths, plot, shade } from "./plot.js";
 
 const listeners = [];
@@ -22,11 +23,12 @@ const drawSizes = plot($("#sizes .plot"), {
   under: (chart) => chosen()?.sizes?.detection_limit_nm && shade(chart, 0, chosen().sizes.detection_limit_nm, "faint", "unseen"),
 });
 
-function line(one, calibrated) {
-  const { id, label, kind, ended, count, time, rate, error, concentration, flags } = one;
-  const name = [label, el("small", [kind === "blank" && " · blank", ended === "unfinished" && " · unfinished"]),
+function line(one, calibrated, busy) {
+  const { id, label, kind, ended, count, time, rate, error, below, concentration, flags } = one;
+  const name = [label, el("small", [kind === "blank" && " · blank", ended === "unfinished" && (busy ? " · so far" : " · unfinished")]),
     flags.length > 0 && el("small.warn", { title: flags.join("\n") }, ` · ${flags[0].split(":")[0]}`)];
-  const cells = calibrated ? [uncertain(rate, error), concentration?.short ?? "–"] : [duration(time), uncertain(rate, error)];
+  const found = below == null ? uncertain(rate, error) : `< ${number(below, 2)}`;
+  const cells = calibrated ? [found, concentration?.short ?? "–"] : [duration(time), found];
   const pick = () => {
     picked = chosen().id === id ? null : `${findings.about.name} ${id}`;
     draw();
@@ -39,8 +41,9 @@ function draw() {
   const unit = all.find(({ concentration }) => concentration)?.concentration.unit;
   $("#measurements").hidden = !all.length;
   write($("#measurements h2 small"), `rates ${all.find(({ rate }) => rate != null)?.unit ?? "unknown"}`);
-  show($("#measurements .scroll"), [all, one?.id], () =>
-    table(["Label", "Count", ...(unit ? ["Rate", `Conc. (${unit})`] : ["Valid", "Rate"])], all.toReversed().map((each) => line(each, unit))));
+  const busy = findings.live && link.state?.values?.["counter.state"] === "counting";
+  show($("#measurements .scroll"), [all, one?.id, busy], () =>
+    table(["Label", "Count", ...(unit ? ["Rate", `Conc. (${unit})`] : ["Valid", "Rate"])], all.toReversed().map((each) => line(each, unit, busy && each === all.at(-1)))));
 
   const remarks = [...(one?.results ?? []).flatMap((text) => text.split("; ")).map((text) => [text, "p"]), ...(one?.flags ?? []).map((text) => [text, "p.warn"])];
   $("#result").hidden = !remarks.length;
