@@ -29,8 +29,9 @@ class Recovery:
         where = f"after the step {history.last!r}" if history.last else "from the start"
         rinsed = " A rinse has followed the fault." * history.rinsed
         question = f"{preface}{rinsed} It goes on {where}."
-        if restore:
-            question += f" First: {'; '.join(map(str, restore))}."
+        # A rinse for a later fault is only declared, and would read as one that is given now.
+        if acts := [str(order) for order in restore if order.member != "rinse_after_fault"]:
+            question += f" First: {'; '.join(acts)}."
         if any(order.member == "home" for order in restore):
             question += " Homing ignores a stage's limits, so clear its way."
         for pump, volume in used.items():
