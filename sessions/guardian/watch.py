@@ -51,7 +51,7 @@ class Watch:
         self._going_down = ""
 
     def keep(self) -> None:
-        before_going_down(partial(setattr, self, "_going_down"))
+        before_going_down(partial(setattr, self, "_going_down"), partial(complain, label="Warning"))
         if cause := self._wait():
             if self._rescue and "armed" in self._orders:
                 self._step_in(cause, self._rescue)

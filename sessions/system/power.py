@@ -13,9 +13,10 @@ from typing import Any
 _WHY = "A session has the lab's instruments."
 _SLEEP, _SHUTDOWN = "goes to sleep", "shuts down"
 _HOLD = 25.0
+"""macOS waits 30 s for an answer."""
 
 
-def before_going_down(handle: Callable[[str], object]) -> None:
+def before_going_down(handle: Callable[[str], object], warn: Callable[[str], object]) -> None:
     """Has another thread say what the computer is about to do, such as "shuts down".
 
     That is then held up until this process has ended, as far as the system allows.
@@ -25,7 +26,13 @@ def before_going_down(handle: Callable[[str], object]) -> None:
         handle(what)
         time.sleep(_HOLD)
 
-    threading.Thread(target=_listen, args=[hold], daemon=True).start()
+    def listen() -> None:
+        try:
+            _listen(hold)
+        except Exception as error:
+            warn(f"Outputs will stay on if the computer sleeps, which cannot be heard: {error}")
+
+    threading.Thread(target=listen, daemon=True).start()
 
 
 if sys.platform == "win32":
@@ -67,13 +74,42 @@ if sys.platform == "win32":
         gui.PumpMessages()
 
 elif sys.platform == "darwin":
+    import ctypes
     import subprocess
+    from ctypes import byref, c_uint32, c_void_p
+
+    _FRAMEWORK = "/System/Library/Frameworks/{0}.framework/{0}"
+    _CAN_SLEEP, _WILL_SLEEP = 0xE0000270, 0xE0000280  # kIOMessageCanSystemSleep, SystemWillSleep
 
     def stay_awake() -> None:
         subprocess.Popen(["/usr/bin/caffeinate", "-i", "-w", str(os.getpid())])
 
     def _listen(hold: Callable[[str], None]) -> None:
-        """A shutdown comes as SIGTERM. Sleep is announced only to an IOKit run loop."""
+        """Hears of sleep. A shutdown comes as SIGTERM."""
+        iokit, core = (ctypes.CDLL(_FRAMEWORK.format(name)) for name in ("IOKit", "CoreFoundation"))
+        iokit.IORegisterForSystemPower.restype = c_uint32
+        iokit.IONotificationPortGetRunLoopSource.restype = c_void_p
+        core.CFRunLoopGetCurrent.restype = c_void_p
+        core.CFRunLoopAddSource.argtypes = c_void_p, c_void_p, c_void_p
+        for answer in iokit.IOAllowPowerChange, iokit.IOCancelPowerChange:
+            answer.argtypes = c_uint32, ctypes.c_ssize_t
+
+        @ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_uint32, ctypes.c_ssize_t)
+        def hear(context: None, service: int, message: int, notice: int) -> None:
+            if message == _CAN_SLEEP:  # Only idle sleep is asked about, should caffeinate be gone.
+                iokit.IOCancelPowerChange(root, notice)
+            elif message == _WILL_SLEEP:
+                hold(_SLEEP)
+                iokit.IOAllowPowerChange(root, notice)
+
+        port, notifier = c_void_p(), c_uint32()
+        root = iokit.IORegisterForSystemPower(None, byref(port), hear, byref(notifier))
+        if not (source := root and iokit.IONotificationPortGetRunLoopSource(port)):
+            raise OSError("IOKit has refused its notices")
+        mode = c_void_p.in_dll(core, "kCFRunLoopDefaultMode")
+        core.CFRunLoopAddSource(core.CFRunLoopGetCurrent(), source, mode)
+        core.CFRunLoopRun()
+        raise OSError("IOKit's notices have ended")
 
 else:
     from collections.abc import Generator
