@@ -115,6 +115,7 @@ class MicroManagerCamera(StreamingCamera):
                     self._demand(name, off[0] if off else "0")
                 elif plain == "gamma":
                     self._demand(name, "1")
+        ask("initializeCircularBuffer")  # or the first start would clear 250 MB, and hold up a stop
         self.full_scale = most = 2 ** ask("getImageBitDepth") - 1
         if "black_level" not in self._keys:
             self.black_level = self._measure_black_level(most)

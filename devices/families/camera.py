@@ -72,7 +72,7 @@ class Camera(Device, ABC):
         await self.prepare()
         if self.stops == stops and (self._stop.is_set() or self.state.value == "idle"):
             async with self._busy:  # the thread of the last start must have ended
-                if self.state.value == "idle":
+                if self.state.value == "idle" and self.stops == stops:
                     self._stop.clear()
                     self.enter("acquiring")
                     self._wanted.set()

@@ -157,8 +157,9 @@ class StreamingCamera(Camera):
     async def make_safe(self) -> None:
         with trio.move_on_after(_STOPPING):
             return await super().make_safe()
-        # It does no harm, so this is no reason to tell the user that something may still be on.
-        self.fail("it does not answer; check the camera and its cable")
+        # A sound library may first finish its start, or an exposure. That does no harm, so the
+        # stream is left to end by itself. The next call waits for that, and fails if it never does.
+        self.enter("idle")
 
     async def close(self) -> None:
         def release() -> None:

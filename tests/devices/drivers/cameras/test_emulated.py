@@ -38,6 +38,8 @@ def play(folder, frames):
 @pytest.mark.parametrize("check", CONFORMANCE)
 def test_it_conforms(check, table, build):
     async def lend(camera):
+        if table["driver"] == "micromanager" and not camera.slots:
+            camera._core.setCircularBufferMemoryFootprint(1)  # 250 MB take seconds under load
         camera.slots = camera.slots or Ring(camera.shape, camera.dtype, 16, loans=camera.loans)
 
     if table["driver"] == "micromanager":

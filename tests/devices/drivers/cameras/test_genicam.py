@@ -2,11 +2,13 @@
 
 import math
 import queue
+import threading
 from collections import deque
 
 import numpy as np
 import pytest
 import trio
+import trio.testing
 from stretto.acquisition.runs import RunWriter
 from stretto.control.experiments import Counter
 from stretto.control.feedback import ExposureLoop
@@ -320,6 +322,27 @@ async def test_a_camera_that_waits_for_its_trigger_is_still_missed_when_unplugge
         await seen.until(lambda: camera.fault)
         assert "is gone" in camera.fault
         assert seen.ring.unclaimed == 42 and len(seen.ring.borrow()) == 200
+
+
+async def test_a_library_that_is_slow_to_stop_is_no_fault_and_the_last_stop_holds(
+    watch, start, monkeypatch
+):
+    camera, exposed = Model(), threading.Event()
+    monkeypatch.setattr(Link, "close", lambda *_: exposed.wait(60))
+    monkeypatch.setattr("stretto.devices.drivers.cameras.streaming._STOPPING", 0.01)
+    async with watch(camera) as seen:
+        await start(seen)
+        await camera.stop()
+        assert camera.state.value == "idle"
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(camera.start)
+            await trio.testing.wait_all_tasks_blocked()
+            await seen.rack.make_safe()
+            exposed.set()
+        assert (camera.state.value, seen.rack.unsafe) == ("idle", {})
+        await start(seen)
+        camera.expose()
+        assert len(await seen.frames(1)) == 1
 
 
 async def test_tuning_triggers_its_own_frames_and_copes_with_coarse_steps_and_black(watch):

@@ -100,5 +100,6 @@ async def isolated_a_camera_that_vanishes_is_a_fault_but_no_danger(build, watch)
         process.kill()
         await trio.sleep(0.6)
         await seen.rack.make_safe()
+        await seen.until(lambda: camera.fault)
         assert "cable" in camera.fault
         assert not seen.rack.unsafe
