@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -21,10 +22,11 @@ from ..loading.rig_file import RigFile
 from ..system import (
     STOP_SIGNALS,
     adopt_pipe,
+    leave_note,
     signal_name,
 )
 from .charged import Charged
-from .process import CLOSING, PAUSE, PROTOCOL_GONE, ending_in
+from .process import CLOSING, PAUSE, PROTOCOL_GONE, RUN, ending_in
 from .questions import ask_through
 
 _LIFELINE_LAG = 0.5
@@ -79,6 +81,9 @@ class Host(Charged):
                 if session.serving:
                     nursery.start_soon(session.serving.receive_clients)
                 if runner:
+                    assert session.run
+                    with suppress(OSError):  # for the command to name, should this process die
+                        leave_note(Path(self._folder, RUN), str(session.run.path))
                     await runner.serve(session.rack, self._job)
                     self.report["winding_up"] = runner.winding_up
                     with trio.move_on_after(_LIFELINE_LAG):

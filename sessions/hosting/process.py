@@ -25,7 +25,7 @@ from .questions import Ask, answering
 
 PROTOCOL_GONE, PAUSE, CLOSING = 0, 254, 255
 """On the lifeline to the rig's process. Any other byte is the number of a signal."""
-CHARGE, REPORT, ENDING = "charge.json", "report.json", "ending.json"
+CHARGE, REPORT, ENDING, RUN = "charge.json", "report.json", "ending.json", "run.json"
 
 
 class Serve(TypedDict):
@@ -137,6 +137,7 @@ class RigProcess:
         verdict, report = self._backstop.verdict(), blank_report()
         report["outcome"], report["unsafe"] = "crashed", verdict["unsafe"]
         report["message"] = f"the rig's process {fate(self._host.returncode)}."
+        report["folder"] = read_note(Path(self.folder, RUN)) or ""
         return report, verdict["told"]
 
 

@@ -62,6 +62,7 @@ def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab, monkeypatch)
     lab.start(ASSAY, "--samples", "samples.csv", opening="")
     kill_in_the_dose(lab, "B", lambda: lab.pid("rig"))
     assert lab.run.outcome == "crashed"
+    assert f'stretto run --resume "{lab.folder.resolve() / "run"}"' in lab.out
 
     monkeypatch.setattr(sys, "path", sys.path[:])
     earlier, arguments = Past.of(lab.run.path), {"samples": Path("samples.csv"), "power": "5 mW"}
