@@ -74,7 +74,7 @@ class Triage:
     def _at_the_end(self, message: str) -> str:
         """A run that a command can resume ends with its session, once the rig has been seen to."""
         safe = bool(self.way_on) and not self._unsafe and _DANGER not in message
-        return message + "\nThe rig is safe." * safe + self.way_on
+        return message + "\nNo laser or pump is left on." * safe + self.way_on
 
     def add(self, kind: str, text: str, now: float, preface: str = "") -> None:
         self._told = {told: when for told, when in self._told.items() if now < when + SPACING}

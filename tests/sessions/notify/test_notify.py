@@ -56,7 +56,7 @@ def test_a_pause_a_failure_and_a_laser_left_on_are_told_but_no_secret_is_kept(la
     assert text.count("DANGER: LASER MAY STILL BE ON") == text.count("ValueError: $(touch") == 1
     told = (lab.folder / "told").read_text()
     assert all(message["text"] in told for message in hook.heard)
-    assert "is safe" not in told and "stretto run --resume" in told
+    assert "is left on" not in told and "stretto run --resume" in told
     assert "\x1b" not in told and "\n~" not in told and not (lab.folder / "owned").exists()
     assert b"s3cret" not in (lab.run.path / "journal.sqlite").read_bytes()
 
@@ -140,7 +140,7 @@ def test_a_good_end_is_told_only_on_request():
 def test_a_run_that_has_failed_is_told_with_the_state_of_the_rig_and_the_way_on():
     end = 0, "end", "session", {"outcome": "failed", "message": "Killed."}
     assert messages(end, end, way_on="\nResume it.") == [
-        (1, "failed", "The run has failed. Killed.\nThe rig is safe.\nResume it.")
+        (1, "failed", "The run has failed. Killed.\nNo laser or pump is left on.\nResume it.")
     ]
     assert messages(end) == [(1, "failed", "The run has failed. Killed.")]  # a server works on
 
