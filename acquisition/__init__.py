@@ -10,6 +10,7 @@ from .cores import usable_cores
 from .estimates import Concentration, SizeClass, Sizes
 from .pages import page_aligned
 from .records import Coverage, Evidence, Findings, Interval, Landing, Measurement, Region, Tally
+from .spread import Spread, bare_patches
 
 __all__ = [
     "Batch",
@@ -24,8 +25,10 @@ __all__ = [
     "Region",
     "SizeClass",
     "Sizes",
+    "Spread",
     "StrettoError",
     "Tally",
+    "bare_patches",
     "page_aligned",
     "parse_toml",
     "usable_cores",

@@ -157,7 +157,7 @@ class Measurement(msgspec.Struct, frozen=True):
     sizes: Sizes | None = None
     """Both are None without a calibration."""
     flags: list[str] = []
-    """Signs of a filling film or of carry-over."""
+    """Signs that the rate is not the liquid's own, such as carry-over or a bare patch."""
 
     def region(self, name: str) -> "Measurement":
         """The same measurement, within one named region."""

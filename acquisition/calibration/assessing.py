@@ -51,6 +51,7 @@ def assess(run: "Run", measurements: Sequence[Measurement]) -> list[Measurement]
                         flags.append("high background: this blank is above the calibration's")
             if calibration.beads and one.kind == "sample":
                 sizes = _sizes(calibration, each)
+        flags += each.patches
         results.append(
             msgspec.structs.replace(one, concentration=concentration, sizes=sizes, flags=flags)
         )

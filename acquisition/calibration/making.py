@@ -97,6 +97,8 @@ def _calibration(entries: Sequence[_Entry], notes: list[str]) -> Calibration:
     omitted = [(e.name, e.left_out) for e in series] + [(e.name, e.unusable) for e in beads]
     notes += [f"Left out {name}: {why}." for name, why in dict.fromkeys(omitted) if why]
     used, beads = [e for e in series if not e.left_out], [e for e in beads if not e.unusable]
+    # A patch that every liquid has is part of the slope, yet shows only at high counts.
+    notes += [f"Kept {e.name}, with a {flag}." for e in used for flag in e.observed.patches]
     conditions = _shared(used, beads)
     points = [_point(e, units[0]) for e in series if effort(e.observed.measurement)]
     fitted = [point for point in points if not point.left_out]

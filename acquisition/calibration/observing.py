@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..records import Measurement
+from ..spread import Spread, bare_patches
 from .conditions import FLOW, Conditions, flow_condition
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Observed(NamedTuple):
     """The least contrast that would have counted where each one landed."""
     density: float | None
     """The run's landings up to its end, per µm²."""
+    patches: list[str]
+    """The flags of its bare patches."""
 
     @property
     def faint(self) -> int:
@@ -47,20 +50,24 @@ def observe(run: "Run", measurements: Sequence[Measurement]) -> list[Observed]:
         noted[event.data["measurement"]].append({k: v for k, v in values.items() if k != FLOW})
     for span in run.spans:
         spans[span.measurement].append(span)
-    columns = "counting:i8 frame:i8 contrast:f8 score:f8"
+    columns = "counting:i8 frame:i8 x:f8 y:f8 contrast:f8 score:f8"
     landings: Any = Journal(run.path).table(
         columns, "landings WHERE state = 'confirmed' ORDER BY counting, frame"
     )
     intervals: Any = run.intervals
-    thresholds = {one.id: one.settings.get("threshold", 0) for one in run.countings}
+    countings = {one.id: one for one in run.countings}
+    thresholds = {key: one.settings.get("threshold", 0) for key, one in countings.items()}
     order = landings["counting"] << 40 | landings["frame"]
 
     def of(one: Measurement) -> Observed:
         own, places, limits, frames, so_far = [landings[:0]], [np.zeros(0)], [np.zeros(0)], 0, 0
+        spreads: list[Spread] = []
         for span in spans[one.id]:
             ends = [span.counting << 40 | frame for frame in (span.first, span.last + 1)]
             first, so_far = np.searchsorted(order, ends).tolist()
             own.append(these := landings[first:so_far])
+            if len(these) and (counting := countings.get(span.counting)):
+                spreads.append(counting.spread(these["x"], these["y"]))
             spoiled = intervals[intervals["counting"] == span.counting]
             valid = _valid_before(np.append(these["frame"], span.last + 1), span.first, spoiled)
             places.append(frames + valid[:-1] + 0.5)
@@ -77,6 +84,7 @@ def observe(run: "Run", measurements: Sequence[Measurement]) -> list[Observed]:
             contrasts[sized],
             np.concatenate(limits)[sized],
             so_far / one.valid_area_um2 if one.valid_area_um2 else None,
+            bare_patches((spread, one) for spread in spreads),
         )
 
     return [*map(of, measurements)]

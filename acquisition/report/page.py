@@ -54,12 +54,13 @@ def _facts(run: Run) -> dict[str, Any]:
     journal, metadata, summary = Journal(run.path), run.metadata, run.summary
     first, last = extent(journal)
     rates = [one.rate_upper_95 or 0 for one in summary.measurements]
+    flags = [f"{flag[0].upper()}{flag[1:]}." for flag in summary.flags]
     return {
         "run": listing_of(run),
         "metadata": metadata,
         "protocol": protocol_of(metadata),
         "summary": summary,
-        "problems": [*filter(None, [missing_frames(run)]), *summary.problems],
+        "problems": [*filter(None, [missing_frames(run)]), *summary.problems, *flags],
         "totals": dict(summary.counted()) if run.countings else {},
         "highest_rate": max(rates, default=0) or 1,
         "countings": run.countings,

@@ -14,6 +14,7 @@ from ...devices import FrameInfo, StrettoError
 from ..batch import Batch
 from ..records import Interval, Landing, Tally
 from ..ring import Gap
+from ..spread import Spread
 from .frames import Frames, read_pages
 from .journal import Journal
 from .tiff import Stack
@@ -135,6 +136,12 @@ class Counting:
         )
         wanted = np.asarray(numbers, np.float64)
         return np.interp(wanted, known["number"], known["time"]) if len(known) else wanted * np.nan
+
+    def spread(self, x: ArrayLike, y: ArrayLike) -> Spread:
+        """Of landings at these places."""
+        spread = Spread(self.shape, self.settings.get("mask", ()), self.settings.get("regions", {}))
+        spread.add(x, y)
+        return spread
 
     def landings(self, first: int = 0, most: int | None = None) -> list[Landing]:
         """In their latest states, from the id `first` on, so that a live run can be followed."""

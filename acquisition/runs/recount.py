@@ -1,11 +1,12 @@
 """A run's measurements over the same frames, from a new analysis."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from ..records import Findings, Measurement
+from ..spread import Spread, bare_patches
 from .run import Run
 from .spans import Owners, add_up
 
@@ -23,9 +24,20 @@ class Recount:
         self._landed = defaultdict[int, list[tuple[int, str]]](list)
         self._sizes: dict[int, Sequence[float] | None] = {}
         self._reach: dict[int, int] = {}
+        self._spreads: dict[int | None, Spread] = {}
 
-    def hear(self, counting: int, findings: Findings, pixel_size: Sequence[float] | None) -> None:
+    def hear(
+        self,
+        counting: int,
+        findings: Findings,
+        pixel_size: Sequence[float] | None,
+        new_spread: Callable[[], Spread],
+    ) -> None:
         if self.owners:
+            for one in findings.landings:
+                if (owner := self.owners.of(counting, one.frame)[0]) not in self._spreads:
+                    self._spreads[owner] = new_spread()
+                self._spreads[owner].hear([one])
             self._sizes[counting] = pixel_size
             self._landed[counting] += [
                 (one.frame, one.region) for one in findings.landings if one.state == "confirmed"
@@ -42,4 +54,9 @@ class Recount:
             msgspec.structs.replace(one, ended="frames missing") if one.id in cut else one
             for one in self._live
         ]
-        return add_up(plans, spans, self._landed, self._sizes)
+        return [
+            msgspec.structs.replace(one, flags=bare_patches([(self._spreads[one.id], one)]))
+            if one.count
+            else one
+            for one in add_up(plans, spans, self._landed, self._sizes)
+        ]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ...devices import Event, StrettoError
 from ..calibration import Calibration, assess
 from ..records import Evidence, Interval, Landing, Measurement
+from ..spread import Spread, bare_patches
 from .claim import is_claimed
 from .counting import Counting
 from .detections import write_landings
@@ -243,6 +244,11 @@ class Run:
             outcome=self.outcome,
             measurements=self.measurements,
             problems=[text for (text,) in rows("SELECT text FROM problems ORDER BY rowid")],
+            flags=bare_patches(
+                (self._spread(counting), tally)
+                for counting, tally in zip(countings, tallies, strict=True)
+                if tally.confirmed
+            ),
         )
 
     def export(self, path: str | os.PathLike[str], *, withdrawn: bool = False) -> int:
@@ -266,6 +272,11 @@ class Run:
 
         with drafting(path) as draft:
             draw(draft, self.path.name, self.summary, countings, self.all_landings, self.intervals)
+
+    def _spread(self, counting: Counting) -> Spread:
+        source = "landings WHERE counting = ? AND state = 'confirmed'"
+        places: Any = self._journal.table("x:f8 y:f8", source, counting.id)
+        return counting.spread(places["x"], places["y"])
 
     def _lost(self) -> dict[str, int]:
         """Frames by who lost them. Those that both readers missed for one cause count once."""

@@ -34,6 +34,8 @@ class Summary(msgspec.Struct, frozen=True):
     """Particles that left the film."""
     averaging: int = 1
     regions: dict[str, Region] = {}
+    flags: list[str] = []
+    """Bare patches, by which the rate may read low."""
 
     def region(self, name: str) -> "Summary":
         """The count, time and area of one named region."""
@@ -78,7 +80,7 @@ class Summary(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         lines = [("Outcome", self.outcome)] if self.outcome else []
         if self.frames or not self.outcome:
-            lines += self.counted()
+            lines += self.counted() + [("Flag", flag) for flag in self.flags]
         elif self.lost or self.recorded:
             lines += [line for line in self.counted() if line[0].startswith(("Lost", "Recorded"))]
         measured = [line for one in self.measurements for line in str(one).split("\n")]

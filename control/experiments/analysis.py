@@ -4,12 +4,14 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from ...acquisition import Findings
+from ...acquisition import Findings, Spread
 from ...devices import Camera
+from .lookout import Lookout
 from .watchdog import TICK
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ class Audience(NamedTuple):
     announce: Callable[[Findings], None]
     """At once, if there are landings."""
     account: Callable[[Findings], None]
+    warn: Callable[[str], None]
+    """Of a bare patch."""
 
 
 class Analysis:
@@ -95,6 +99,8 @@ class Analysis:
         settings = self._settings()
         with Detector(ring.shape, ring.dtype, settings, first_id=run.next_id) as detector:
             detector.pin(ring.memory)
+            spread = Spread(ring.shape, settings.mask, settings.regions)
+            lookout = Lookout(spread, partial(self._tell, self._audience.warn))
             if self.stopping:
                 return
             with run.counting(ring, settings, record=self._record, camera=camera.name) as writer:
@@ -110,6 +116,7 @@ class Analysis:
                     findings = detector.feed(lease)
                     self._report(findings, keeping_up=len(lease) == 1)
                     writer.add(findings, lease)
+                    lookout.hear(findings)
                     self.busy = False
                     if len(lease) > max(FAST * (began - last), FAST * GATHER):
                         lease.release()

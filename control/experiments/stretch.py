@@ -35,7 +35,8 @@ class Stretch:
         self._watchdog = Watchdog(counter.camera, counter.devices, patience, blind_limit)
         self._landings, self._herald = Arrivals(all_states, self._in_vain), Herald(counter)
         self._halted = False
-        self.analysis = analyse(Audience(self._herald.gaps, self._announce, self._account))
+        audience = Audience(self._herald.gaps, self._announce, self._account, counter.warn)
+        self.analysis = analyse(audience)
 
     def halt(self) -> None:
         """For the safe state. The block then ends with an error."""

@@ -10,7 +10,16 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ...acquisition import Batch, Findings, Interval, Landing, StrettoError, Tally
+from ...acquisition import (
+    Batch,
+    Findings,
+    Interval,
+    Landing,
+    Spread,
+    StrettoError,
+    Tally,
+    bare_patches,
+)
 from ...acquisition.runs import (
     Recount,
     is_run,
@@ -182,6 +191,7 @@ def _write(
     outlines: bool,
 ) -> None:
     tallies: list[Tally] = []
+    spreads: list[Spread] = []
     intervals: list[Interval] = []
     recount = Recount(open_run(path) if is_run(path) else None)
 
@@ -189,15 +199,18 @@ def _write(
         advance: Callable[[int], None], outline: Callable[[Findings], object]
     ) -> Iterator[tuple[int, Landing]]:
         next_id = 0
-        for (_, settings, counting), findings_from in stretches:
+        for (recording, settings, counting), findings_from in stretches:
+            new_spread = partial(Spread, recording.shape, settings.mask, settings.regions)
             tallies.append(Tally())
+            spreads.append(new_spread())
             for findings in findings_from(next_id):
                 tallies[-1] = findings.tally
                 advance(sum(tally.frames for tally in tallies))
                 intervals.extend(findings.intervals)
                 next_id = max([next_id, *(landing.id + 1 for landing in findings.landings)])
                 outline(findings)
-                recount.hear(counting, findings, settings.pixel_size)
+                spreads[-1].hear(findings.landings)
+                recount.hear(counting, findings, settings.pixel_size, new_spread)
                 yield from ((counting, landing) for landing in findings.landings)
         if not any(tally.valid_frames for tally in tallies):
             causes = ", ".join(dict.fromkeys(interval.cause for interval in intervals))
@@ -215,7 +228,8 @@ def _write(
         name = "measurements" if out.stem == "detections" else f"{out.stem}-measurements"
         written.append(out.with_stem(name))
         write_measurements(written[-1], measurements)
-    summary = msgspec.structs.replace(summarise(tallies, intervals), measurements=measurements)
+    summary, flags = summarise(tallies, intervals), bare_patches(zip(spreads, tallies, strict=True))
+    summary = msgspec.structs.replace(summary, measurements=measurements, flags=flags)
     say(f"{summary}\n{'Device':<13}{where}")
     say(f"{'Written':<13}{', '.join(map(str, written))}")
 

@@ -53,6 +53,17 @@ def test_a_file_gives_its_landings_with_units_and_its_own_frame_numbers(folder):
         assert (a["time_s"], a["x_um"], a["y_um"]) == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_bubble_that_lies_still_from_the_start_is_flagged(folder, capfd):
+    frames, blank = (
+        np.array(list(SimulatedMovie(300, landings=count, shape=MOVIE.shape))) for count in (100, 0)
+    )
+    frames[..., 100:] = 0.7 * blank[..., 100:]
+    np.save("bubble.npy", frames)
+    app(["detect", "bubble.npy", "--out", "a.csv"], result_action="return_value")
+    said = " ".join(capfd.readouterr().out.split())
+    assert "Flag bare patch" in said and "has 0 % of its" in said and "100,0,100,96" in said
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
