@@ -61,7 +61,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "protocol": protocol_of(metadata),
         "summary": summary,
         "problems": [*filter(None, [missing_frames(run)]), *summary.problems, *flags],
-        "totals": dict(summary.counted()) if run.countings else {},
+        "totals": dict(summary.counted()),
         "highest_rate": max(rates, default=0) or 1,
         "countings": run.countings,
         "first": first,

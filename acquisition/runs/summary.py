@@ -82,7 +82,7 @@ class Summary(msgspec.Struct, frozen=True):
         if self.frames or not self.outcome:
             lines += self.counted() + [("Flag", flag) for flag in self.flags]
         elif self.lost or self.recorded:
-            lines += [line for line in self.counted() if line[0].startswith(("Lost", "Recorded"))]
+            lines += [line for line in self.counted() if line[0] in ("Frames lost", "Recorded")]
         measured = [line for one in self.measurements for line in str(one).split("\n")]
         lines += [("Measured" * (n == 0), line) for n, line in enumerate(measured)]
         lines += [("Problem", problem) for problem in self.problems]

@@ -53,3 +53,8 @@ def test_a_landing_and_a_tally_print_as_one_short_line():
     )
     tally = Tally(1200, 0, 1000, 25.0, 100_000, 16_000.0, 100)
     assert str(tally) == "100 confirmed in 1,000 valid frames of 1,200: 250 ± 25 per s per mm²"
+
+
+def test_a_run_that_only_recorded_tells_of_its_lost_frames():
+    summary = Summary(outcome="completed", lost={"camera": 3}, recorded=47)
+    assert str(summary).splitlines()[1:] == ["Frames lost  3 (camera)", "Recorded     47 frames"]
