@@ -25,7 +25,8 @@ CREATE TEMP TABLE n AS WITH RECURSIVE up (n) AS
     (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n + 1 < {size}) SELECT n FROM up;
 INSERT INTO countings VALUES (1, 'camera', '{{}}', 8, 8, 'uint16', {pages});
 INSERT INTO tallies VALUES (1,
-    '{{"frames": {size}, "valid_frames": {size}, "valid_area_px": 64}}', 1);
+    '{{"frames": {size}, "valid_frames": {size}, "valid_area_px": 64, "confirmed": {size}}}',
+    1);
 INSERT INTO frames SELECT 1, n, n / 100.0, 0.005, 0, '', 1, n FROM n;
 INSERT INTO landings SELECT 1, n, 'confirmed', n, n % 700 / 100.0, n % 699 / 100.0,
     0.02, 9.5, 2.5, n / 100.0, 1.5, 1.5, '', 0.1, 0.001, '' FROM n;

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,8 @@ _PLACED = (
     "ORDER BY first DESC LIMIT 1), 0) AS measurement FROM landings)"
 )
 _BY_FRAME = "ORDER BY counting, frame, y, x"  # frame numbers start again after a resume
+_SAMPLE = 4000
+"""Landings that are enough to show a bare patch. All of a long run's would take seconds to read."""
 
 
 class Run:
@@ -244,11 +247,7 @@ class Run:
             outcome=self.outcome,
             measurements=self.measurements,
             problems=[text for (text,) in rows("SELECT text FROM problems ORDER BY rowid")],
-            flags=bare_patches(
-                (self._spread(counting), tally)
-                for counting, tally in zip(countings, tallies, strict=True)
-                if tally.confirmed
-            ),
+            flags=bare_patches(zip(self._spreads(countings), tallies, strict=True)),
         )
 
     def export(self, path: str | os.PathLike[str], *, withdrawn: bool = False) -> int:
@@ -273,10 +272,14 @@ class Run:
         with drafting(path) as draft:
             draw(draft, self.path.name, self.summary, countings, self.all_landings, self.intervals)
 
-    def _spread(self, counting: Counting) -> Spread:
-        source = "landings WHERE counting = ? AND state = 'confirmed'"
-        places: Any = self._journal.table("x:f8 y:f8", source, counting.id)
-        return counting.spread(places["x"], places["y"])
+    def _spreads(self, countings: list[Counting]) -> Iterator[Spread]:
+        (ids,) = self._journal.rows("SELECT ifnull(max(id) + 1, 0) FROM landings")[0]
+        chosen = json.dumps([*range(0, ids, ids // _SAMPLE + 1)])
+        source = "landings WHERE id IN (SELECT value FROM json_each(?)) AND +state = 'confirmed'"
+        places: Any = self._journal.table("counting:i8 x:f8 y:f8", source, chosen)
+        for counting in countings:
+            own = places[places["counting"] == counting.id]
+            yield counting.spread(own["x"], own["y"])
 
     def _lost(self) -> dict[str, int]:
         """Frames by who lost them. Those that both readers missed for one cause count once."""
