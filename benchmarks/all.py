@@ -49,7 +49,7 @@ SPEED = {
     "exports": "{folder}",
     "growth": "",
 }
-LONG = "quality", "stages", "tuning", "concentration", "kills", "soak", "week", "platforms"
+LONG = "quality", "bare", "stages", "tuning", "concentration", "kills", "soak", "week", "platforms"
 
 
 def main():

@@ -3,7 +3,8 @@
 python benchmarks/bare.py [FIRST_SEED [SEEDS [WORD ...]]]
 
 Each line gives the rate over the true one and, at several counts, the share of draws from the
-confirmed landings that are flagged. After a slash is the flag's rate over the true one.
+confirmed landings that are flagged. After a slash is the flag's rate over the true one. The last
+lines need no movie: their landings are drawn from a density.
 """
 
 import re
@@ -13,12 +14,17 @@ from functools import partial
 import numpy as np
 from movies import SHARED, backgrounds, gold, grains, mirrored, movie
 from scoring import analyse
-from stretto.acquisition import Spread, bare_patches
+from stretto.acquisition import Spread, Tally, bare_patches
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 
 SHAPE, FRAMES, LANDINGS = (167, 706), 600, 600
 COUNTS, DRAWS = (30, 60, 120, 250, LANDINGS), 100
 Y, X = np.indices(SHAPE)
+DENSITIES = {
+    "drawn, even": np.ones(SHAPE),
+    "drawn, a slope of 3 to 1": 3 ** (X / SHAPE[1]),
+    "drawn, a bare tenth": np.hypot(X - 450, Y - 83) > 61,
+}
 
 
 def simulated(seed, snr, landings=LANDINGS, **look):
@@ -76,6 +82,12 @@ def factor(places, tally):
     return float(re.findall(r"([\d.]+) times", flags[0])[0]) if flags else np.nan
 
 
+def drawn(density, count, rng):
+    chances = (density / density.sum()).ravel()
+    pixels = rng.choice(X.size, (10 * DRAWS, count), p=chances)
+    return np.stack([X.flat[pixels], Y.flat[pixels]], axis=-1)
+
+
 def main(first="0", seeds="3", *words):
     print(f"{'':42}rate", *(f"{count:>11}" for count in COUNTS))
     for name, make in cases():
@@ -93,6 +105,10 @@ def main(first="0", seeds="3", *words):
             for own in np.transpose(flagged)
         )
         print(f"{name:42}{np.mean(rates):.2f}", *cells, flush=True)
+    rng, whole = np.random.default_rng(int(first)), Tally(valid_area_px=X.size)
+    for name, density in DENSITIES.items():
+        flagged = ([factor(d, whole) > 0 for d in drawn(density, n, rng)] for n in COUNTS)
+        print(f"{name:46}", *(f"{np.mean(own):7.3f}{'':4}" for own in flagged))
 
 
 if __name__ == "__main__":
