@@ -206,9 +206,8 @@ class _RemoteSupply:
         self._untold.append(request)
         while self._untold and self._telling.acquire(blocking=False):
             try:
-                with contextlib.suppress(
-                    OSError, IndexError
-                ):  # the last delivery outlives the ring
+                # The last delivery outlives the ring.
+                with contextlib.suppress(OSError, IndexError):
                     _send(self._connection, self._untold.popleft())
             finally:
                 self._telling.release()
