@@ -103,7 +103,7 @@ def _recording(path: Path, reading: Reading, *, colour: bool) -> Recording:
         replay = Replay(path, reading.dataset)
         for note in replay.notes:
             complain(f"{path}: {note}", "Note")
-        most = max(counting.recorded for counting in open_run(path).countings)
+        most = max(each.recorded for each in open_run(path).recordings)
         return Recording(str(path), replay.shape, replay.dtype, most, opener)
     if colour and reading.channel is not None:
         raise StrettoError("--colour reads three channels, so leave out --channel.")

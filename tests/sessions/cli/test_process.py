@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 from stretto.acquisition import StrettoError
+from stretto.sessions import open_rig
 from stretto.sessions.cli.commands.process import process
 from stretto.sessions.cli.file_options import FileOptions
 
@@ -70,3 +71,14 @@ def test_a_recording_that_fails_midway_leaves_nothing():
     with pytest.raises(StrettoError, match="38"):
         process(GRAPH, Path("in"), out=Path("out"))
     assert set(Path().iterdir()) == {GRAPH, Path("in")}
+
+
+async def test_a_run_that_has_recorded_without_counting_is_processed(tmp_path):
+    (tmp_path / "rig.toml").write_text(
+        '[bench]\ndriver = "simulated-bench"\n'
+        '[camera]\ndriver = "simulated-camera"\nshape = [16, 32]\n'
+    )
+    async with open_rig("rig.toml", out="run") as rig:
+        await rig.recorder.record(3, "sweep")
+    process(GRAPH, Path("run"), out=Path("out"))
+    assert tifffile.imread("out/mask.tif").shape == (3, 16, 32)
