@@ -11,7 +11,10 @@ from ..loading.protocol_file import ProtocolFile
 if TYPE_CHECKING:
     from cyclopts import App
 
-_TAKEN = ("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume", "server")
+_TAKEN = (
+    *("rig", "out", "help", "resume", "dry_run", "landing_rate", "assume", "server"),
+    *("page", "page_port", "page_host", "page_certificate", "page_key"),
+)
 
 
 def parse_options(file: ProtocolFile, options: Sequence[str], advice: str = "") -> dict[str, Any]:
