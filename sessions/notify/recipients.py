@@ -138,7 +138,8 @@ def recipients_of(file: "RigTables") -> Recipients | None:
 def _is_address(text: str) -> bool:
     try:
         parts = urlsplit(text)
-        whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        host = (parts.hostname or "").encode("idna")  # which refuses a doubled dot, as sockets do
+        whole = parts.scheme in ("http", "https") and bool(host) and parts.port != 0
     except ValueError:
         return False
     return whole and "@" not in parts.netloc and all("!" <= c <= "~" for c in text)

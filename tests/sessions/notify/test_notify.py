@@ -96,6 +96,7 @@ def test_the_trial_says_whether_the_message_has_arrived(tmp_path, hook, capsys, 
         ('webhok = "http://localhost"', "Did you mean 'webhook'"),
         ('webhook = "file:///s3cret"', "must be an http"),
         ('webhook = "http://localhost/s3cret "', "must be an http"),
+        ('webhook = "http://a..localhost/s3cret"', "must be an http"),
         ('command = ["true"]\nafter = "5 mW"', "mW"),
     ],
 )
