@@ -72,7 +72,7 @@ function setting(source, label, { unit: name, limits }) {
   input.onblur = () => (input.value = "");
   input.onkeydown = ({ key }) => {
     const typed = input.value.trim();
-    if (key === "Enter" && typed) call(source, "set", [isNaN(typed) ? typed : `${typed} ${name}`.trim()]).catch(complain);
+    if (key === "Enter" && typed) call(source, "set", [isNaN(typed) ? typed : `${typed} ${name ?? ""}`.trim()]).catch(complain);
     if (key === "Enter" || key === "Escape") input.blur();
   };
   updates.push(() => (input.readOnly = document.body.classList.contains("watching")));
