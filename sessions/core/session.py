@@ -52,7 +52,7 @@ class Session:
     rack: Rack
     safety: Safety
     access: Access
-    _file: RigFile
+    file: RigFile
     _guardian: Guardian
     _notifier: Notifier
 
@@ -80,7 +80,7 @@ class Session:
         ask: Callable[[str], Awaitable[str]] = ask_here,
     ) -> AsyncGenerator[None]:
         """Runs the job in the block, in a first run. No folder is made until the rig is usable."""
-        job, self._file, self._guardian = self.job, file, guardian
+        job, self.file, self._guardian = self.job, file, guardian
         ending: Ending | None = None
         choose, out = (out, None) if callable(out) else (None, out)
         events = await _continuing(out) if resume else None
@@ -188,7 +188,7 @@ class Session:
         self, out: Folder, protocol: dict[str, Any] | None, resume: bool
     ) -> Recording:
         recording = Recording(self.rack.events, self.job.stop)
-        file = self._file
+        file = self.file
         rig = {"file": str(file.path), "tables": plain(file.tables), "graphs": file.graph_files}
         await recording.open(out, rig=rig, protocol=protocol, resume=resume)
         return recording
@@ -199,7 +199,7 @@ class Session:
         self.journal.folder.value = str(self.run.path)
         await self._guardian.record_in(self.run.path)
         self._notifier.record_in(self.run.path, self._guardian.armed, resumable)
-        for control, camera in self._file.controls.values():
+        for control, camera in self.file.controls.values():
             if isinstance(control, Counter):
                 control.attach(camera, self.rings[camera], self.run)
 

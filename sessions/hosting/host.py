@@ -102,9 +102,7 @@ class Host(Charged):
         if not (begin := await server.greet()):
             await trio.sleep_forever()  # the lifeline will say what has become of it
         self._begun = True
-        if file.controls.keys() & begin.protocol.pop("names", ()):
-            # Better now than with the sample in the cell.
-            await trio.to_thread.run_sync(_find_opencl, abandon_on_cancel=True)
+        await file.require_opencl(begin.protocol.pop("names", ()))
         return server, begin.protocol
 
     async def _accept(self) -> Channel:
@@ -149,12 +147,6 @@ def _keep_pauses_short() -> None:
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
     sys.setswitchinterval(0.0002)
-
-
-def _find_opencl() -> None:
-    from ...processing.opencl import runtime
-
-    runtime()
 
 
 def main(news: str, folder: str, *words: str) -> None:

@@ -1,9 +1,11 @@
 """Rig files: the instruments, their limits, what a camera brings with it, and the interlocks."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
+
+import trio
 
 from ...control.experiments import Counter, Tomograph
 from ...control.feedback import ExposureLoop
@@ -81,6 +83,17 @@ class RigFile(RigTables):
                         case _:
                             unit = settings[key].unit
                             raise StrettoError(f'give two limits, as ["0 {unit}", "10 {unit}"]')
+
+    async def require_opencl(self, names: Iterable[str]) -> None:
+        """If one of these devices computes: better to fail now than with the sample in the cell."""
+
+        def find() -> None:
+            from ...processing.opencl import runtime
+
+            runtime()
+
+        if self.controls.keys() & names:
+            await trio.to_thread.run_sync(find, abandon_on_cancel=True)
 
     def _graph(self, table: "_GraphTable") -> NamedGraph:
         from ...processing import Graph

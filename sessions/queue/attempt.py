@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
-from ...control.experiments import Counter
-from ...control.feedback import ExposureLoop
 from ...control.protocols import Ending
 from ...devices import StrettoError, ungrouped
 from ..access import Party
@@ -118,10 +116,7 @@ class Attempt:
         server = Server(stack.enter_context(Channel(await door.visitor())), {})
         if not (begin := await server.greet()):
             await trio.sleep_forever()  # until its process has ended
-        devices = map(self._session.rack.devices.get, begin.protocol.pop("names", ()))
-        if any(isinstance(device, Counter | ExposureLoop) for device in devices):
-            # Better now than with the sample in the cell.
-            await trio.to_thread.run_sync(_find_opencl, abandon_on_cancel=True)
+        await self._session.file.require_opencl(begin.protocol.pop("names", ()))
         return server, begin.protocol | {"queued_by": self.entry.by}
 
     async def _serve(self, server: Server, about: dict[str, Any]) -> Ending:
@@ -158,9 +153,3 @@ async def _see_off(process: "subprocess.Popen[bytes]", server: Server, party: Pa
     completed = party.job.ending and party.job.ending.outcome == "completed"
     with trio.move_on_after(_EXITING if completed else _WINDING_UP * server.winding_up):
         await end_of(process)
-
-
-def _find_opencl() -> None:
-    from ...processing.opencl import runtime
-
-    runtime()
