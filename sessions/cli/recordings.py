@@ -1,4 +1,4 @@
-"""What the commands that read a recording share: its options, its notes and a progress bar."""
+"""What the commands that read recordings share: opening each, and where its result goes."""
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""The bundled protocol and the simulated rig."""
+"""The bundled protocols and their simulated rigs."""

@@ -67,8 +67,8 @@ class Report:
         elif event.kind == "measurement":
             self.measurements += 1
         elif event.kind == "recording":
-            self.recorded += event.data.get("frames", 0)  # a user's note may be of this kind
-            self.recorded_bytes += event.data.get("bytes", 0)
+            self.recorded += event.data["frames"]
+            self.recorded_bytes += event.data["bytes"]
 
     def __str__(self) -> str:
         outcome = self.failure and f"it would fail: {self.failure}"

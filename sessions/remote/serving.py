@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import trio
 
-from ...acquisition.runs import Run, refuse_existing
+from ...acquisition.runs import Run, is_run, refuse_existing
 from ...control.experiments import Counter
 from ...control.protocols import Conductor, Ending
 from ...devices import AccessError, StrettoError
@@ -75,7 +75,7 @@ class Serving:
             raise StrettoError("a resume must name its run")
         if out and not resumes:
             refuse_existing(out)
-            if any((folder / "journal.sqlite").exists() for folder in out.parents):
+            if any(map(is_run, out.parents)):
                 raise StrettoError(f"{name!r} would lie inside another run")
         party.take()
         switched = trio.Event()

@@ -25,7 +25,7 @@ _EXPECTED = ("start", "starting", "paused")
 
 def tell_of(event: Event) -> tuple[str, str] | None:
     """A line, and its tone."""
-    data = defaultdict[str, Any](str, event.data)  # a user's note may be of one of these kinds
+    data = defaultdict[str, Any](str, event.data)  # a driver's event may be of one of these kinds
     match event.kind:
         case "warning":
             return f"{event.source}: {data.get('message')}", "warning"

@@ -1,4 +1,4 @@
-// The socket to the server. It tells "hello", "state", "status" and "refused", and reconnects.
+// The socket to the server. It tells "hello", "state" and "status", and reconnects.
 
 import { token } from "./api.js";
 import { complain } from "./dom.js";
