@@ -100,7 +100,7 @@ class Regulator:
     def _pledging(self, found: float) -> AbstractAsyncContextManager[object]:
         """The guardian starts no move, and does not go back on a safe state."""
         setting = self._setting
-        if isinstance(setting.device, Stage) or setting.rules.undo or self._is_the_switch:
+        if setting.overrides_a_stop:
             return nullcontext()
         return self._rack.pledging(setting, found)
 
@@ -125,7 +125,7 @@ class Regulator:
                 if not (why or trouble) and now() - self._reading.age > taken + 1e-6:
                     before, taken = taken, now() - self._reading.age
                     output, good = rule.step(value, taken - before), taken
-                    if output != sent:
+                    if (output := self._setting.nearest(output, (rule.low, rule.high))) != sent:
                         await self._setting.set(Quantity(sent := output, self._unit))
                 elif not why and now() - good >= loop.stale_after:
                     raise DeviceError(
@@ -181,13 +181,8 @@ class Regulator:
         return bool(dark) and not (isinstance(device, Laser) and dark.thing == "laser")
 
     @property
-    def _is_the_switch(self) -> bool:
-        """For an output with no switch, whose level is all that its safe state can change."""
-        return self._setting.device.has_safe_state() and not self._setting.device.states
-
-    @property
     def _made_safe(self) -> bool:
-        return self._is_the_switch and self._setting.device.stops != self._stops
+        return self._setting.overrides_a_stop and self._setting.device.stops != self._stops
 
     async def _put_back(self, found: float) -> None:
         """Also for a job that has been stopped, as a bath's safe state is to go on as it is."""

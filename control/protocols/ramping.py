@@ -8,6 +8,7 @@ from ...devices import (
     LimitError,
     Quantity,
     Setting,
+    StateError,
     StrettoError,
     TemperatureController,
     magnitude,
@@ -30,7 +31,7 @@ async def lead(
         raise StrettoError("a ramp takes either rate= or over=")
     bath = device if isinstance(device, TemperatureController) else None
     bath = bath if bath and setting is bath.setpoint else None
-    end = setting.check(to)
+    end, stops = setting.check(to), device.stops
     start = magnitude(await (bath.temperature if bath else setting).get(), unit)
     speed = f"{'K' if bath else unit or '1'}/s"
     pace = magnitude(over, "s") if over is not None else magnitude(rate or 0, speed)
@@ -40,13 +41,19 @@ async def lead(
     if start == end or (device.by_hand and not bath):
         await setting.set(to)
         return
+
+    async def step(amount: Amount) -> None:
+        if setting.overrides_a_stop and device.stops != stops:
+            raise StateError(f"{device.name} was stopped before it reached {to}")
+        await setting.set(amount)
+
     with taking(seconds):
         if bath:  # which knows its instrument's resolution, and gives way to another setpoint
             return await bath.ramp(to, rate or Quantity(abs(end - start) / seconds, speed))
-        stopwatch, (low, high) = device.gate.stopwatch, setting.limits
+        stopwatch = device.gate.stopwatch
         began = stopwatch.now()
         while (left := began + seconds - stopwatch.now()) > 1e-9:
             value = float(f"{end - (end - start) * left / seconds:.6g}")
-            await setting.set(Quantity(min(max(value, low), high), unit))
+            await step(Quantity(setting.nearest(value), unit))
             await stopwatch.sleep(min(max(seconds / _STEPS, _SHORTEST_STEP), left))
-        await setting.set(to)
+        await step(to)

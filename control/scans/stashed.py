@@ -85,7 +85,7 @@ class Stashed:
             return
         if moves(setting):
             harmless = not cut_short
-        elif not device.states and device.has_safe_state():  # the setting itself is the switch
+        elif setting.is_switch:
             harmless = not (self.stopped(setting) or ended(self.job))
         elif cut_short and device.undos() and before > present:
             with trio.move_on_after(WINDING_DOWN * ended(self.job)):

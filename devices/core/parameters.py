@@ -103,6 +103,8 @@ class Setting(Reading[Quantity]):
 
     at_rest: float | None = 0.0
     """The value at which it drives nothing. Interlocks go by it on a device without states."""
+    step = 0.0
+    """Unless 0, the instrument holds only multiples of it. Ramps and loops keep to those."""
 
     def __init__(
         self,
@@ -121,6 +123,26 @@ class Setting(Reading[Quantity]):
         self.rules = Rules(states)
         self.revision = 0
         """That of the latest receipt."""
+
+    @property
+    def is_switch(self) -> bool:
+        """Its device has no other, so a level is all that the safe state can change."""
+        return self.device.has_safe_state() and not self.device.states
+
+    @property
+    def overrides_a_stop(self) -> bool:
+        """Setting it starts the device again, so a ramp or a loop must end at a stop."""
+        return bool(self.rules.undo) or self.is_switch
+
+    def nearest(self, value: float, limits: tuple[float, float] | None = None) -> float:
+        """The nearest whole step within the limits, which are by default its own."""
+        low, high = limits or self.limits
+        value = min(max(value, low), high)
+        if step := self.step:
+            whole = round(value / step) * step
+            whole += step * ((whole < low - step / 1000) - (whole > high + step / 1000))
+            value = min(max(float(f"{whole:.12g}"), low), high)
+        return value
 
     def narrow(self, low: Amount, high: Amount) -> None:
         """Applies a rig's limits. They can only narrow the instrument's own."""

@@ -9,6 +9,7 @@ from ..core.parameters import Reading, Setting
 from ..core.units import Quantity
 from ..families.laser import WatchedLaser
 from ..transports import NUMBER, Refused, SerialLine
+from ..transports.numbers import resolution
 
 WARM_UP = 300.0
 _SERIAL = r"^[A-Za-z-]*\d\w+$"
@@ -23,16 +24,18 @@ class _Words(NamedTuple):
     setpoint: str
     measured: str
     scale: float
+    format: str
     mode: str
     constant: str
     make_constant: str
 
 
-_CLASSIC = _Words("p", "pa?", 1e-3, "gam?", "1", "cp")
+_CLASSIC = _Words("p", "pa?", 1e-3, ".4f", "gam?", "1", "cp")
 _NEWER = _Words(
     "LASer:CP:POWer:SETPoint",
     "LASer:POWer?",
     1.0,
+    ".2f",
     "laser:runmode?",
     "ConstantPower",
     "laser:runmode ConstantPower",
@@ -62,6 +65,7 @@ class Cobolt(WatchedLaser):
         self.identity = await self._line.open(self._identify)
         if re.search(r"-06-.*-1\d{3}(-C)?,", self.identity):
             self._words = _NEWER
+        self.power.step = resolution(self._words.format, self._words.scale)
         highest = "gmlp?" if self._words is _CLASSIC else f"{_NEWER.setpoint}? max"
         self._most = float(await self._line.optional(highest, NUMBER) or 0)
         if self._most > 0:
@@ -113,7 +117,7 @@ class Cobolt(WatchedLaser):
     async def _set_power(self, power: float) -> None:
         await self._level()
         word, scale = self._words.setpoint, self._words.scale
-        write = f"{word} {{:.{4 if self._words is _CLASSIC else 2}f}}"
+        write = f"{word} {{:{self._words.format}}}"
         await self._line.put(f"{word}?", write, power, unit="mW", scale=scale)
 
     async def _measure(self) -> float:

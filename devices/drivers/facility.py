@@ -54,7 +54,7 @@ class Facility(Device, ABC):
             parameter, first = getattr(self, key), await self._variables[key].learn()
             parameter.unit = self._variables[key].unit
             if isinstance(parameter, ServedSetting):
-                parameter.adopt(first.limits)
+                parameter.adopt(first)
 
         await _for_all(self._variables, learn)
 

@@ -213,8 +213,8 @@ class ServedSetting(Setting):
         self._read, self._control = control.read, control
         self.rules = Rules(timeout=math.inf)  # the control has its own deadlines
 
-    def adopt(self, limits: tuple[float, float]) -> None:
-        self._unit, self.limits = self.unit or "", limits
+    def adopt(self, first: Sample) -> None:
+        self._unit, self.limits, self.step = self.unit or "", first.limits, float(first.whole)
         safe = self._control.safe
         self.at_rest = None if safe is None else self._control.number(safe)
 

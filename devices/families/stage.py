@@ -67,7 +67,8 @@ class Stage(Device, ABC):
     ) -> None:
         super().__init__("ready")
         self.position: Setting = _Position(self, unit)
-        self._unit, self._step = unit, step
+        self._unit = unit
+        self._step = self.position.step = step
         self._tolerance = max(tolerance, step / 2, 1e-9)
         self._backlash = 0.0 if backlash is None else magnitude(backlash, unit)
         self._aim = math.nan  # the last target, if the stage got there with its play taken up
@@ -161,23 +162,17 @@ class Stage(Device, ABC):
                 self._aim = target
 
     def _route(self, start: float, target: float, settled: bool) -> list[float]:
-        end, play = self._reachable(target), self._backlash
+        end, play = self.position.nearest(target), self._backlash
         ahead = (target - start) * math.copysign(1, play)
         if not play or ahead >= (0 if settled else abs(play)):
             return [end]
-        turn = self._reachable(target - play)
+        turn = self.position.nearest(target - play)
         if abs(end - turn) < abs(play) - self._step - 1e-9:
             self.warn(
                 f"{self._show(target)} is too near a limit to take up all the backlash, so "
                 f"{self.name} may be off by {self._show(abs(play) - abs(end - turn))}"
             )
         return [end] if turn == end else [turn, end]
-
-    def _reachable(self, position: float) -> float:
-        """The nearest whole step within the limits."""
-        low, high = self.position.limits
-        whole = self._whole(min(max(position, low), high))
-        return whole + self._step * ((whole < low - 1e-9) - (whole > high + 1e-9))
 
     def _whole(self, length: float) -> float:
         return round(length / self._step) * self._step if self._step else length

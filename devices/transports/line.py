@@ -8,7 +8,7 @@ from functools import partial
 
 from ..core.parameters import Reading, Setting
 from .conversation import Conversation
-from .numbers import NUMBER, confirm, written
+from .numbers import NUMBER, confirm, resolution, written
 from .port import NoReply, Refused
 
 
@@ -71,7 +71,9 @@ class SerialLine(Conversation):
         """A number that `number` reads and `put` sets."""
         read = partial(self.number, query, scale)
         put = partial(self.put, query, write, unit=unit, scale=scale, tolerance=tolerance)
-        return Setting(read, put, unit=unit, limits=limits, states=states)
+        setting = Setting(read, put, unit=unit, limits=limits, states=states)
+        setting.step = resolution(_spec(write), scale)
+        return setting
 
     async def put(
         self,
@@ -87,8 +89,7 @@ class SerialLine(Conversation):
 
         `tolerance`, in `unit`, is for an instrument that rounds more than the format does.
         """
-        spec = next(iter(string.Formatter().parse(write)))[2] or ""
-        sent = float(written(value, spec, unit, tolerance, scale))
+        sent = float(written(value, _spec(write), unit, tolerance, scale))
         async with self.together():
             await self.command(write.format(sent), repeat=True)
             confirm(sent / scale, await self.number(query, scale), unit, tolerance)
@@ -108,3 +109,7 @@ class SerialLine(Conversation):
                 self._on_trial.discard(request)
         self._offered[request] = bool(reply)
         return reply
+
+
+def _spec(write: str) -> str:
+    return next(iter(string.Formatter().parse(write)))[2] or ""

@@ -1,5 +1,7 @@
 """Numbers on their way to an instrument and back, which must not change on either."""
 
+import re
+
 from ..core.errors import LimitError
 from .port import Refused
 
@@ -16,6 +18,12 @@ def written(
         asked, sent = (f"{number:g} {unit}".rstrip() for number in (value, float(text) / scale))
         raise LimitError(f"{asked} would be sent as {sent}, over 1 % off; choose a rounder value")
     return text
+
+
+def resolution(spec: str, scale: float = 1.0) -> float:
+    """The step between the values that `written` can give, or 0 if its decimals are not fixed."""
+    decimals = re.search(r"\.(\d+)f$", spec)
+    return 10 ** -int(decimals[1]) / scale if decimals else 0.0
 
 
 def confirm(sent: float, held: float, unit: str = "", tolerance: float = 0.0) -> None:

@@ -9,6 +9,7 @@ from stretto.devices import (
     LimitError,
     Reading,
     Setting,
+    StateError,
     StrettoError,
     UnitError,
 )
@@ -154,6 +155,16 @@ async def test_a_stage_stays_where_the_loop_left_it(open_toy, autojump_clock):
         async with pid(position, position, "10 um", ki="0.5 /s", limits=limits):
             await trio.sleep(30)
         assert abs(await position.get() - "10 um") < "0.2 um"
+
+
+async def test_a_stop_between_its_moves_ends_the_loop_of_a_stage(open_toy, autojump_clock):
+    async with open_toy() as (rig, _):
+        with pytest.raises(StateError, match="stage was stopped"):
+            async with pid(rig.stage.position, rig.stage.position, "100 um", ki="0.01 /s"):
+                await trio.sleep(2.5)
+                await rig.stage.stop()
+                await trio.sleep(10)
+        assert await rig.stage.position.get() < "3 um"
 
 
 async def test_mistakes_are_refused_before_anything_is_set(open_toy, autojump_clock):

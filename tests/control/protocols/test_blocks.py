@@ -12,7 +12,7 @@ from stretto.control.protocols import (
     track,
     wait_until,
 )
-from stretto.devices import StrettoError
+from stretto.devices import StateError, StrettoError
 
 
 async def test_a_wait_ends_when_its_condition_has_held_or_says_what_it_read(lab, autojump_clock):
@@ -42,6 +42,17 @@ async def test_a_flow_can_be_ramped_at_a_rate(lab, autojump_clock):
     async with lab() as (rig, real):
         await ramp(rig.pump.rate, "0 uL/min", rate="300 uL/min/min")
         assert (real.pump.rate.value, round(trio.current_time())) == (0, 12)
+
+
+async def test_a_stop_between_its_steps_ends_the_ramp_of_a_stage(lab, autojump_clock):
+    async def stop():
+        await trio.sleep(1.05)
+        await rig.stage.stop()
+
+    async with lab() as (rig, _):
+        with pytest.raises(StateError, match="stage was stopped before it reached 100 um"):
+            await together(ramp(rig.stage.position, "100 um", over="100 s"), stop())
+        assert await rig.stage.position.get() < "2 um"
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,12 @@ import sys
 
 import pytest
 import trio
+from stretto.control.feedback import pid
+from stretto.control.protocols import ramp
 from stretto.devices import DeviceError, LimitError, StateError, UnsafeError, open_rack
 from stretto.devices.drivers.cobolt import Cobolt
 from stretto.devices.testing import CONFORMANCE, LINE_FAULTS, FakeInstrument, Subject
+from stretto.sessions.core.session import open_on
 
 ILLEGAL = "Syntax error: illegal command"
 
@@ -117,6 +120,17 @@ async def test_power_goes_out_in_watts_and_only_if_four_decimals_can_say_it(
         await laser.power.set("0.24 mW")
     with pytest.raises(LimitError, match="600 mW"):
         await laser.power.set("0.7 W")
+
+
+async def test_a_ramp_and_a_loop_keep_to_its_steps_at_low_power(fake, autojump_clock):
+    async with open_rack({"laser": Cobolt(fake.port)}) as rack, open_on(rack) as rig:
+        await rig.laser.power.set("0 mW")
+        await rig.laser.on()
+        await ramp(rig.laser.power, "4 mW", over="3 s")
+        limits = "2.04 mW", "5 mW"
+        async with pid(rig.laser.output, rig.laser.power, "1 mW", ki="0.23 /s", limits=limits):
+            await trio.sleep(10)
+            assert await rig.laser.output.get() == "2.1 mW"
 
 
 async def test_a_set_that_is_acknowledged_and_ignored_is_an_error(fake, laser, autojump_clock):
