@@ -146,7 +146,7 @@ def _watched(
             yield device.power, device.power.unit or "", 0.2, 0
         elif isinstance(device, TemperatureController):
             yield device.temperature, "degC", 0, 1
-        elif isinstance(device, Stage) and device.position.unit in ("deg", "rad", "mrad"):
+        elif isinstance(device, Stage) and device.position.unit in ("deg", "rad", "mrad", "urad"):
             yield device.position, "deg", 0, 0.1
 
 
