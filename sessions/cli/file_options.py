@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from .detection import Request
+    from .stretches import Request
 
 
 @Parameter(name="*")
@@ -83,7 +83,7 @@ class DetectorOptions:
     region: Annotated[list[str] | None, Parameter(negative=())] = None
 
     def request(self, device: str | None = None, outlines: bool = False) -> "Request":
-        from .detection import Request
+        from .stretches import Request
 
         given = {name: value for name, value in vars(self).items() if name in Request._fields}
         return Request(**given, regions=self.region, device=device, outlines=outlines or None)

@@ -14,10 +14,10 @@ from ...processing.tuning import read_labels, write_labels
 from ...processing.tuning.movies import MARGIN, frames_of, whole
 from ...processing.tuning.particles import find_particles
 from ...processing.tuning.synthesis import STRENGTHS, save_frames, synthesise
-from .detection import Request, of_movie, of_run
 from .exits import complain, say
 from .material import Given
 from .recordings import Reading
+from .stretches import Request, of_movie, of_run
 
 _FEWEST_LANDINGS, _MOST_LANDINGS = 10, 100_000
 _MOST_LEAVING, _LEAST_MARGIN = 8, 24  # Particles before the first new one, and frames.

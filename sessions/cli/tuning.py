@@ -21,10 +21,10 @@ from ...processing.landings import (
     write_settings,
 )
 from ...processing.tuning import Score, read_labels
-from .detection import amount
 from .exits import complain, say
 from .material import Given
 from .scores import table
+from .stretches import amount
 from .synthesis import open_blank, open_recording
 
 if TYPE_CHECKING:

@@ -10,9 +10,10 @@ import trio
 
 from ...acquisition import Findings, StrettoError
 from ...acquisition.runs import is_run, open_run
-from ..cli.detection import Request, follow, of_open_movie, stated_interval
+from ..cli.detection import follow
 from ..cli.exits import say
 from ..cli.recordings import Reading
+from ..cli.stretches import Request, of_open_movie, stated_interval
 from ..system import until_signalled
 from .options import PageOptions, open_page
 from .process import serve_site

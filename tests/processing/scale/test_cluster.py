@@ -16,9 +16,9 @@ from stretto.processing.scale import Recording, cluster, workers
 from stretto.processing.scale.landings import findings_in_pieces
 from stretto.sessions.cli.commands.detect import detect
 from stretto.sessions.cli.commands.process import process
-from stretto.sessions.cli.detection import Request, of_movie
 from stretto.sessions.cli.file_options import FileOptions
 from stretto.sessions.cli.recordings import Reading
+from stretto.sessions.cli.stretches import Request, of_movie
 
 # Or each process samples its own stack a hundred times a second.
 IDLE = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}

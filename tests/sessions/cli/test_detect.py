@@ -1,6 +1,7 @@
 import csv
 import shutil
 import subprocess
+from contextlib import closing
 from unittest.mock import Mock
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 import tifffile
 from scoring import score
 from server import STRETTO
-from stretto.devices import StrettoError
+from stretto.acquisition import Batch
+from stretto.acquisition.ring import Ring
+from stretto.acquisition.runs import RunWriter
+from stretto.devices import FrameInfo, StrettoError
 from stretto.devices.simulated import Artefacts, SimulatedMovie
 from stretto.sessions.cli import recordings
 from stretto.sessions.cli.commands import app
@@ -51,6 +55,16 @@ def test_a_file_gives_its_landings_with_units_and_its_own_frame_numbers(folder):
     for a in found:
         expected = a["frame"] / 40, a["x"] / 2, a["y"]
         assert (a["time_s"], a["x_um"], a["y_um"]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_run_that_has_only_recorded_is_analysed(folder):
+    frames, infos = tifffile.imread("movie.tif"), [FrameInfo(n, n / 100) for n in range(300)]
+    with RunWriter("run") as run, Ring(MOVIE.shape, frames.dtype, 2) as ring:
+        settings = {"label": "sweep", "positions": {}, "pixel_size": None, "black_level": 0}
+        with closing(run.recording(ring, settings, "camera")) as recording:
+            recording.store(Batch(frames, range(300), infos))
+    app(["detect", "run", "--out", "a.csv"], result_action="return_value")
+    assert len(rows(folder / "a.csv")) == len(MOVIE.truth)
 
 
 def test_a_bubble_that_lies_still_from_the_start_is_flagged(folder, capfd):
