@@ -63,8 +63,9 @@ def test_a_run_that_has_only_recorded_is_analysed(folder):
         settings = {"label": "sweep", "positions": {}, "pixel_size": None, "black_level": 0}
         with closing(run.recording(ring, settings, "camera")) as recording:
             recording.store(Batch(frames, range(300), infos))
-    app(["detect", "run", "--out", "a.csv"], result_action="return_value")
-    assert len(rows(folder / "a.csv")) == len(MOVIE.truth)
+    for name, given in {"a.csv": ["run"], "b.csv": ["movie.tif", "--frame-rate", "100 Hz"]}.items():
+        app(["detect", *given, "--out", name], result_action="return_value")
+    assert rows(folder / "a.csv") == rows(folder / "b.csv") != []
 
 
 def test_a_bubble_that_lies_still_from_the_start_is_flagged(folder, capfd):
