@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...acquisition import Batch, FrameInfo, StrettoError
-from .engine import Profile, in_order, timing
+from .engine import Profile, check_frames, in_order, timing
 from .feeds import refuse_masked
 from .nodes import as_keyword, parameter_values
 from .stages import Constant, Stage
@@ -98,11 +98,7 @@ class RunningGraph:
         """Like `feed`, but gives each output for all the frames in one array."""
         if self._stopped:
             raise StrettoError(f"This graph {self._stopped}. Start it again for more frames.")
-        given, built = batch.memory.dtype, self._source.dtype
-        if built.kind != "f" and not np.can_cast(given, built):
-            raise StrettoError(
-                f"Frames of type {given} came to a graph that was built for {built}."
-            )
+        check_frames(batch.memory, self._source)  # An engine may see only strips of them.
         while self._changes:
             for constant in list(self._changes):
                 self.write(constant, self._changes.pop(constant))

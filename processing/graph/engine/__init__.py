@@ -1,6 +1,6 @@
 """Runs stages on one device: their program, their buffers and the transfers."""
 
-from .engine import Engine, frames_in
+from .engine import Engine, check_frames, frames_in
 from .outlet import Outlet
 from .pool import TooLarge
 from .profile import Profile
@@ -12,6 +12,7 @@ __all__ = [
     "Profile",
     "Program",
     "TooLarge",
+    "check_frames",
     "compiled",
     "frames_in",
     "in_order",

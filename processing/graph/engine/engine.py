@@ -33,6 +33,17 @@ def frames_in(budget: int, source: Stage) -> int:
     return min(max(budget // source.bytes, 1), _MOST_FRAMES)
 
 
+def check_frames(memory: NDArray[Any], source: Stage) -> None:
+    """Raises where their shape is not the source's, or their pixels would wrap or be cut short."""
+    given, built = memory.dtype, source.dtype
+    if memory.shape[1:] != source.shape:
+        raise StrettoError(
+            f"Frames of shape {memory.shape[1:]} came to a graph that was built for {source.shape}."
+        )
+    if given != built and built.kind != "f" and not np.can_cast(given, built):
+        raise StrettoError(f"Frames of type {given} came to a graph that was built for {built}.")
+
+
 class Engine:
     """The stages that lead from one source to `sinks`, compiled and ready. For one thread."""
 
@@ -103,11 +114,7 @@ class Engine:
         for the next call, where it overlaps the next upload, and the host takes each chunk's
         results while the device works on the next. `drain` does all that now.
         """
-        if batch.memory.shape[1:] != self._source.shape:
-            raise StrettoError(
-                f"Frames of shape {batch.memory.shape[1:]} came to a graph "
-                f"that was built for {self._source.shape}."
-            )
+        check_frames(batch.memory, self._source)
         locked = self._pinned and np.may_share_memory(self._pinned.memory, batch.memory)
         slots = (batch.slots[n : n + self.chunk] for n in range(0, len(batch), self.chunk))
         dtype = self._source.dtype

@@ -63,7 +63,9 @@ def test_a_graph_that_cannot_work_is_refused_by_name():
         Source(SHAPE, np.complex64)
 
 
-def test_frames_of_another_shape_are_refused(evaluate):
+def test_frames_of_another_shape_or_a_wider_type_are_refused(evaluate):
+    with pytest.raises(StrettoError, match=r"type float32 .* built for uint16"):
+        evaluate(branches(), FRAMES / np.float32(1000))
     with pytest.raises(StrettoError, match=r"built for \(5, 16\)"):
         evaluate(branches(), np.zeros((3, 4, 16), np.uint16))
 

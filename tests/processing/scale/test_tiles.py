@@ -130,3 +130,10 @@ def test_tiles_equal_whole_frames_with_constants_history_and_readings():
 def test_what_cannot_be_tiled_is_named(node, name):
     with pytest.raises(StrettoError, match=f"Stage '{name}' cannot be tiled"):
         Graph(out=node)(STACK, runtime().within(40_000))
+
+
+def test_tiles_refuse_taller_frames():
+    with Graph(out=frames + 1).start((ROWS - 3, COLUMNS), "u2", runtime().within(40_000)) as tiled:
+        assert "in tiles" in tiled.device
+        with pytest.raises(StrettoError, match=r"built for \(200, 70\)"):
+            tiled.feed(STACK)
