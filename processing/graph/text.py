@@ -49,7 +49,12 @@ def image(path: str | os.PathLike[str], dtype: str = "float32") -> NDArray[Any]:
     from ...acquisition.sources import open_movie
 
     with open_movie(path) as movie:
-        return _array(sum(frame.astype(np.float64) for frame in movie) / len(movie), dtype)
+        mean = np.asarray(sum(frame.astype(np.float64) for frame in movie)) / len(movie)
+    if (kind := np.dtype(dtype)).kind in "iu":
+        mean, limits = np.rint(mean), np.iinfo(kind.name)
+        if not limits.min <= mean.min() <= mean.max() <= limits.max:
+            raise StrettoError(f'{path} has pixels that {kind} cannot hold. Use "float32".')
+    return _array(mean, dtype)
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, Node]:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stretto.acquisition import StrettoError
-from stretto.processing import Graph, convert, frames, gaussian, mean, numpy_stage, parameter
+from stretto.processing import Graph, convert, frames, gaussian, image, mean, numpy_stage, parameter
 
 
 def program(graph):
@@ -63,6 +63,13 @@ def test_a_graph_keeps_the_arguments_as_they_were_given():
     before = graph.text()
     region[0] = dark[0, 0] = 5
     assert graph.text() == before
+
+
+def test_an_image_of_integers_is_rounded_and_never_wraps(tmp_path):
+    np.save(tmp_path / "dark.npy", np.full((4, 8, 8), [[[255]], [[256]], [[256]], [[256]]], "u2"))
+    assert (image(tmp_path / "dark.npy", "uint16") == 256).all()
+    with pytest.raises(StrettoError, match=r"dark\.npy has pixels that uint8 cannot hold"):
+        image(tmp_path / "dark.npy", "uint8")
 
 
 def test_users_own_code_is_not_saved():
