@@ -37,7 +37,7 @@ def write_results(path: Path, graph: RunningGraph, results: Iterable[Result], le
     """
     files = _files(graph)
     single = {".tif": ".tif", ".tiff": ".tif", ".csv": ".csv"}.get(path.suffix.lower())
-    if path.suffix[1:].isalpha() and not single:
+    if path.suffix[1:2].isalpha() and not single:
         raise StrettoError(f"Cannot write {path}: name a .tif file, a .csv file, or a folder.")
     if single and [Path(name).suffix for name in files] != [single]:
         raise StrettoError(
