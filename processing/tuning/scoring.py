@@ -126,13 +126,19 @@ def neighbours(
 
 def places(things: Places) -> NDArray[np.float64]:
     """As rows of frame, x and y."""
-    if isinstance(things, np.ndarray):
-        return np.asarray(things[:, :3] if things.size else things, float).reshape(-1, 3)
-    rows = [
-        one[:3] if isinstance(one, Sequence | np.ndarray) else (one.frame, one.x, one.y)
-        for one in things
-    ]
-    return np.array(rows, float).reshape(-1, 3)
+    if not isinstance(things, np.ndarray):
+        things = [
+            one[:3] if isinstance(one, Sequence | np.ndarray) else (one.frame, one.x, one.y)
+            for one in things
+        ]
+    if not len(rows := np.asarray(things, float)):
+        return np.empty((0, 3))
+    if rows.ndim != 2 or rows.shape[1] < 3 or not np.isfinite(rows[:, :3]).all():
+        raise StrettoError(
+            "Landings and labels are rows of finite numbers: frame, x and y. "
+            f"These have the shape {rows.shape}."
+        )
+    return rows[:, :3]
 
 
 def _groups(starts: Indices, ends: Indices, size: int = 1000) -> list[Indices]:

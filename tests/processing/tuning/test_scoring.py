@@ -15,6 +15,12 @@ def test_a_score_has_all_its_figures():
     assert result.count_error == -0.25
 
 
+@pytest.mark.parametrize("rows", [[(1, 2)] * 3, np.ones((3, 2)), np.ones(3), [(1, math.nan, 2)]])
+def test_rows_that_are_no_frame_and_place_are_refused(rows):
+    with pytest.raises(StrettoError, match="frame, x and y"):
+        score(rows, [(1, 2, 3)])
+
+
 def test_nothing_found_in_a_blank_is_perfect():
     assert (score([], []).f1, score([(1, 2, 3)], []).f1, score([], [(1, 2, 3)]).f1) == (1, 0, 0)
 
