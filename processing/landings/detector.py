@@ -48,6 +48,8 @@ class Detector:
 
         Without `check_polarity`, any number of particles may leave, as in a movie played backwards.
         """
+        if len(shape) != 2:
+            raise StrettoError(f"Landings are found in grey frames, not in those of shape {shape}.")
         if min(shape) < SMALLEST_SIDE:
             raise StrettoError(
                 f"Frames of {shape[1]}×{shape[0]} are too small to find landings in: "

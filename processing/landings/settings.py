@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from ...acquisition import StrettoError
 from .choices import Classifier, Launch, Stages, Template, check_ranges, check_template
@@ -85,6 +86,7 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     launch: Launch = Launch()
 
     def __post_init__(self) -> None:
+        self._check_forms()
         if self.polarity not in ("bright", "dark"):
             raise StrettoError(f"The polarity is 'bright' or 'dark', not {self.polarity!r}.")
         numbers = [(name.replace("_", " "), getattr(self, name)) for name in _POSITIVE]
@@ -122,6 +124,23 @@ class DetectorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             }
             msgspec.structs.force_setattr(self, "limits", finite)
             check_ranges(self.limits, FEATURES)
+
+    def _check_forms(self) -> None:
+        """A file's types are checked as it is read, but those that Python gives are not."""
+        if self.pixel_size is not None and np.shape(self.pixel_size) != (2,):
+            raise StrettoError(
+                f"The pixel size is two numbers, along x and y, not {self.pixel_size!r}."
+            )
+        if np.shape(self.sigmas) != (3,):
+            raise StrettoError(f"The sigmas are three numbers, not {self.sigmas!r}.")
+        if isinstance(self.template, np.ndarray):
+            raise StrettoError("Make a template of a picture with as_template().")
+        areas = self.mask, *self.regions.values()
+        if not all(np.shape(area[:1]) in ((0,), (1, 4)) for area in areas):
+            raise StrettoError(
+                "The mask and each region are a list of rectangles (x, y, width, height). "
+                "For a single one, or an image, use with_areas()."
+            )
 
     @property
     def sign(self) -> int:

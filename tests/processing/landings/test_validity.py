@@ -155,5 +155,16 @@ def test_findings_are_exactly_the_same_whatever_the_batches():
 def test_unusable_frames_and_settings_are_refused():
     with pytest.raises(StrettoError, match="100×20 are too small"):
         Detector((20, 100), np.uint16)
+    with pytest.raises(StrettoError, match="grey frames"):
+        Detector((64, 64, 3), np.uint8)
+    for given, message in [
+        ({"pixel_size": 0.4}, "along x and y"),
+        ({"sigmas": (1, 2)}, "three"),
+        ({"mask": (0, 0, 9, 9)}, "with_areas"),
+        ({"regions": {"left": "left.tif"}}, "with_areas"),
+        ({"template": np.eye(5)}, "as_template"),
+    ]:
+        with pytest.raises(StrettoError, match=message):
+            DetectorSettings(**given)
     with pytest.raises(StrettoError, match="pixel size must be a number above 0, not nan"):
         DetectorSettings(pixel_size=(1, float("nan")))
