@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .core.events import Event, Events, plain
     from .core.frames import FrameInfo, Slots
     from .core.gate import Call, Caller, Gate, caller
-    from .core.parameters import Reading, Receipt, Setting
+    from .core.parameters import Reading, Receipt, Setting, nearest_step
     from .core.rack import Rack, open_rack, ungrouped
     from .core.toml import parse_toml
     from .core.units import Amount, Quantity, difference, magnitude, quantity
@@ -73,6 +73,7 @@ __all__ = [
     "difference",
     "load_units",
     "magnitude",
+    "nearest_step",
     "open_rack",
     "parse_toml",
     "plain",

@@ -193,10 +193,10 @@ def _member(
         return function
 
     if member.kind in ("reading", "setting"):
-        parts = {"get": label(get), "unit": member.unit}
+        parts: dict[str, Any] = {"get": label(get), "unit": member.unit}
         if member.kind == "setting":
             limits = tuple(Quantity(limit, member.unit or "") for limit in member.limits or ())
-            return _Parameter(path, {**about, **parts, "set": label(set), "limits": limits})
+            parts |= {"set": label(set), "limits": limits, "step": member.step}
         return _Parameter(path, about | parts)
     method = label(command if member.kind == "command" else stream)
     method.__name__, method.__qualname__, method.__doc__ = name, path, member.help

@@ -51,7 +51,7 @@ class Objective:
         spans = self._high - self._low
         places = zip(self._low + np.asarray(scaled) * spans, spans, strict=True)
         place = [round(x, 9 - int(math.log10(span))) for x, span in places]  # 0, and not 2e-12
-        return np.clip(place, self._low, self._high).tolist()
+        return self.visits.reachable(place)
 
     def scaled(self, place: Sequence[float]) -> NDArray[Any]:
         return np.clip((np.asarray(place) - self._low) / (self._high - self._low), 0, 1)

@@ -1,5 +1,6 @@
 """Where an adaptive scan looks next."""
 
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 MAX_POINTS = 2000
 
 
-def next_place(places: ArrayLike, values: ArrayLike) -> list[float]:
-    """Halves the longest side of the cell that takes up most of the curve or surface.
+def next_places(places: ArrayLike, values: ArrayLike) -> Iterator[list[float]]:
+    """Halves the longest side of each cell, first of that which takes up most of the surface.
 
     Cells are intervals, triangles and so on between the points. Each axis and the values count
     as reaching from 0 to 1, so steep parts come first, and flat ones are not starved.
@@ -29,11 +30,12 @@ def next_place(places: ArrayLike, values: ArrayLike) -> list[float]:
     size = np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) ** (1 / dimensions)
     # The factor stops a jump, which never gets smaller, from taking every point.
     loss = np.hypot(size, np.ptp(heights[cells], axis=1)) * size**0.25
-    a, b = max(
-        combinations(cells[loss.argmax()], 2),
-        key=lambda side: float(np.linalg.norm(scaled[side[0]] - scaled[side[1]])),
-    )
-    return ((points[a] + points[b]) / 2).tolist()
+    for cell in cells[np.argsort(-loss, kind="stable")]:
+        a, b = max(
+            combinations(cell, 2),
+            key=lambda side: float(np.linalg.norm(scaled[side[0]] - scaled[side[1]])),
+        )
+        yield ((points[a] + points[b]) / 2).tolist()
 
 
 def _scaled(values: NDArray[Any]) -> NDArray[Any]:

@@ -46,8 +46,11 @@ async def scan(
         await visits.take_planned()
         guide = next(iter(columns(read, [axis.name for axis in visits.plan.axes])))
         for _ in range(refine):
-            places = [point[1] for point in visits.points]
-            await visits.take(refining.next_place(places, visits.column(guide)))
+            places = [list(point[1]) for point in visits.points]
+            wanted = map(visits.reachable, refining.next_places(places, visits.column(guide)))
+            if not (place := next((each for each in wanted if each not in places), None)):
+                break  # The instruments have no finer steps.
+            await visits.take(place)
         await visits.finish(visits.points[-1][1] if stay else None)
     return visits.labelled()
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import trio
 
-from ...devices import Amount, Quantity, StrettoError, magnitude, plain, quantity
+from ...devices import Amount, Quantity, StrettoError, magnitude, nearest_step, plain, quantity
 from .blocks import is_parameter, lock
 from .device import Point, mean
 from .plan import Layout, Plan
@@ -24,11 +24,20 @@ if TYPE_CHECKING:
 class Visits:
     """The points of one scan."""
 
-    def __init__(self, rig: Any, plan: Plan, functions: Mapping[str, Callable[[], Any]]) -> None:
-        self.plan = plan
+    def __init__(
+        self, rig: Any, plan: Plan, functions: Mapping[str, Callable[[], Any]], steps: list[float]
+    ) -> None:
+        self.plan, self._steps = plan, steps
         self.points: list[Point] = []
         self._scans, self._functions = rig.scans, functions
         self._units = dict(plan.readings)
+
+    def reachable(self, place: Sequence[float]) -> list[float]:
+        """The nearest place that the axes span and the instruments can hold."""
+        return [
+            nearest_step(float(value), step, min(axis.values), max(axis.values))
+            for value, step, axis in zip(place, self._steps, self.plan.axes, strict=True)
+        ]
 
     async def take_planned(self) -> None:
         if self._functions:
@@ -160,4 +169,4 @@ async def visiting(
         sources = [thing.name for thing in parameters.values()]
         plan = Plan(name, layout, axes, units, sources, seconds, average)
         async with rig.scans.scanning(msgspec.to_builtins(plan)):
-            yield Visits(rig, plan, functions)
+            yield Visits(rig, plan, functions, [sweep.setting.step for sweep in sweeps])

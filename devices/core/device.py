@@ -30,6 +30,7 @@ class Member(msgspec.Struct, frozen=True):
     """A command's or stream's arguments, as Python writes them."""
     needs: Needs = "watch"
     """To call or set it. Anybody may read."""
+    step: float = 0.0
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -125,10 +126,10 @@ class Device:
 
     def describe(self) -> Description:
         members = {
-            name: Member("setting", parameter.unit, parameter.limits, needs="lease")
-            if isinstance(parameter, Setting)
-            else Member("reading", parameter.unit)
-            for name, parameter in self.parameters().items()
+            name: Member("setting", each.unit, each.limits, needs="lease", step=each.step)
+            if isinstance(each, Setting)
+            else Member("reading", each.unit)
+            for name, each in self.parameters().items()
         }
         for name, method in self._offers():
             help, rules = inspect.getdoc(method) or "", method.rules

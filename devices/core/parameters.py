@@ -104,7 +104,7 @@ class Setting(Reading[Quantity]):
     at_rest: float | None = 0.0
     """The value at which it drives nothing. Interlocks go by it on a device without states."""
     step = 0.0
-    """Unless 0, the instrument holds only multiples of it. Ramps and loops keep to those."""
+    """Unless 0, the instrument holds only multiples of it. Ramps, loops and searches do too."""
 
     def __init__(
         self,
@@ -136,13 +136,7 @@ class Setting(Reading[Quantity]):
 
     def nearest(self, value: float, limits: tuple[float, float] | None = None) -> float:
         """The nearest whole step within the limits, which are by default its own."""
-        low, high = limits or self.limits
-        value = min(max(value, low), high)
-        if step := self.step:
-            whole = round(value / step) * step
-            whole += step * ((whole < low - step / 1000) - (whole > high + step / 1000))
-            value = min(max(float(f"{whole:.12g}"), low), high)
-        return value
+        return nearest_step(value, self.step, *(limits or self.limits))
 
     def narrow(self, low: Amount, high: Amount) -> None:
         """Applies a rig's limits. They can only narrow the instrument's own."""
@@ -177,3 +171,13 @@ class Setting(Reading[Quantity]):
 
     def _range(self) -> str:
         return " to ".join(f"{Quantity(limit, self._unit):g}" for limit in self.limits)
+
+
+def nearest_step(value: float, step: float, low: float, high: float) -> float:
+    """The nearest multiple of `step` from `low` to `high`. A step of 0 allows any value there."""
+    value = min(max(value, low), high)
+    if step:
+        whole = round(value / step) * step
+        whole += step * ((whole < low - step / 1000) - (whole > high + step / 1000))
+        value = min(max(float(f"{whole:.12g}"), low), high)
+    return value

@@ -54,7 +54,6 @@ class Partner(Device):
             "safe": found.has_safe_state(),
             "values": {name: parameter.value for name, parameter in parameters},
             "at_rest": {n: p.at_rest for n, p in parameters if isinstance(p, Setting)},
-            "steps": {n: p.step for n, p in parameters if isinstance(p, Setting)},
             "limits": {n: p.limits for n, p in parameters if isinstance(p, Setting)},
             "rules": {n: {"undo": r.undo, "passive": r.passive} for n, r in rules.items()},
         }

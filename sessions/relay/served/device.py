@@ -214,7 +214,7 @@ class Served(Device):
         setting = (_Choice if unit is None else Setting)(read, write, unit=unit or "", value=value)
         setting.unit, setting.limits = unit, member.limits or setting.limits
         setting.at_rest, setting.rules = self._facts["at_rest"][name], Rules(timeout=math.inf)
-        setting.step = self._facts["steps"][name]
+        setting.step = member.step
         return setting
 
     async def _mirror(self) -> None:

@@ -194,6 +194,7 @@ class ServedStage(Served, Stage):
         self._tolerance = self._facts["tolerance"]
         position: Any = type(self.position)
         (setting := position(self, self._unit)).limits, setting.value = member.limits, value
+        setting.step = member.step
         return setting
 
     def _adopt(self, state: str) -> None:

@@ -7,6 +7,7 @@ import pytest
 import trio
 from stretto.control.feedback import pid
 from stretto.control.protocols import ramp
+from stretto.control.scans import minimise, scan, sweep, within
 from stretto.devices import DeviceError, LimitError, StateError, UnsafeError, open_rack
 from stretto.devices.drivers.cobolt import Cobolt
 from stretto.devices.testing import CONFORMANCE, LINE_FAULTS, FakeInstrument, Subject
@@ -131,6 +132,17 @@ async def test_a_ramp_and_a_loop_keep_to_its_steps_at_low_power(fake, autojump_c
         async with pid(rig.laser.output, rig.laser.power, "1 mW", ki="0.23 /s", limits=limits):
             await trio.sleep(10)
             assert await rig.laser.output.get() == "2.1 mW"
+
+
+async def test_a_search_and_a_refined_scan_keep_to_its_steps(fake, autojump_clock):
+    async def distance():
+        return abs(float(await rig.laser.power.get()) - 1.23)
+
+    async with open_rack({"laser": Cobolt(fake.port)}) as rack, open_on(rack) as rig:
+        best = await minimise(distance, within(rig.laser.power, "0.5 mW", "3 mW"))
+        assert best.at["laser.power"] == "1.2 mW"
+        found = await scan(sweep(rig.laser.power, "1 mW", "1.5 mW", 2), read=distance, refine=9)
+        assert found["laser.power"].values.tolist() == [1, 1.1, 1.2, 1.3, 1.4, 1.5]
 
 
 async def test_a_set_that_is_acknowledged_and_ignored_is_an_error(fake, laser, autojump_clock):
