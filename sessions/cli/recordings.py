@@ -52,7 +52,7 @@ def places(paths: Sequence[Path], out: Path, suffix: str = "") -> list[Path]:
         raise StrettoError("Name a file, a folder of images or a run to read.")
     if len(paths) == 1:
         return [out]
-    if (out.suffix[1:].isalpha() or out.exists()) and not out.is_dir():
+    if (out.suffix[1:2].isalpha() or out.exists()) and not out.is_dir():
         raise StrettoError(f"With several inputs, --out names a folder, not {out}.")
     if not out.absolute().parent.is_dir():
         raise StrettoError(f"Cannot write {out}: there is no folder {out.absolute().parent}.")
