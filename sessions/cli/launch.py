@@ -124,7 +124,8 @@ def _see_off(runner: subprocess.Popen[bytes], report: Report | None, signals: li
 def conclude(report: Report, runner: int = 0, told: bool = False, resumable: bool = False) -> int:
     """Prints how a session ended, and returns the exit status. The guardian may have `told`."""
     if report["folder"]:
-        say(f"\n{report['summary']}".rstrip("\n") + f"\nThe run is in {report['folder']}")
+        if not told:
+            say(f"\n{report['summary']}".rstrip("\n") + f"\nThe run is in {report['folder']}")
         if resumable and report["outcome"] in ("interrupted", "crashed"):
             say(how_to_resume(report["folder"]))
     status = 0

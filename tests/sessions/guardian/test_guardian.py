@@ -138,6 +138,7 @@ def test_the_death_of_the_rig_is_made_good_with_the_rig_as_it_was(lab):
     error = lab.ends(1, "crashed")
     assert "The rig's process died. The guardian made safe: laser, pump, a." in error
     assert "SIGKILL" in error and "DANGER" not in error
+    assert (lab.out + error).count("The run is in") == 1 and "--resume" in lab.out
     *stops, last = by_the_guardian(lab)
     assert sorted(stops) == [("safe", "a"), ("safe", "laser"), ("safe", "pump")]
     assert last == ("set", "laser.power")
