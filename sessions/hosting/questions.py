@@ -125,7 +125,8 @@ def _put(question: str, check: Callable[[], None], ask: Ask | None = None) -> st
     except EOFError:
         return f"{_NOBODY}no answer was typed"
     except OSError as error:
-        return f"{_NOBODY}the terminal cannot be read ({error.strerror})"
+        why = f"standard input cannot be read ({error.strerror})"
+        return f"{_NOBODY}{why}, as under nohup; run it in a terminal or tmux"
 
 
 def _prompt(question: str) -> bool:

@@ -92,6 +92,13 @@ def test_it_fails_clearly_where_nobody_can_answer(write, typed, status, message)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
 
 
+def test_under_nohup_it_says_what_to_do_instead(write):
+    write(ON)
+    with Path("nothing").open("w") as unreadable:  # as nohup leaves standard input
+        done = subprocess.run(RUN, stdin=unreadable, capture_output=True, text=True)
+    assert done.returncode == 1 and "as under nohup; run it in a terminal or tmux" in done.stderr
+
+
 def test_a_rig_that_is_killed_leaves_the_person_a_warning(write):
     Path("mortal.py").write_text(
         "import os\nfrom stretto.devices import *\nclass Mortal(Device):\n"
