@@ -1,9 +1,10 @@
 import functools
 import inspect
+import sqlite3
 
 import pytest
 import trio
-from stretto.acquisition.runs import open_run
+from stretto.acquisition.runs import journal, open_run
 from stretto.devices import DeviceError, LimitError, StrettoError
 from stretto.sessions import open_rig
 
@@ -55,6 +56,18 @@ async def test_a_spent_budget_ends_a_block_that_would_wait_for_ever(opened):
         async with opened() as rig:
             await rig["pump 2"].rate.set("6 mL/min")
             await rig["pump 2"].start()
+            await trio.sleep_forever()
+
+
+async def test_a_journal_that_runs_out_of_room_stops_the_protocol(opened, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with pytest.raises(StrettoError, match="disk is full"):
+        async with opened() as rig:
+            await rig.laser.on()
+            monkeypatch.setattr(journal, "insert", full)
+            await rig.laser.power.set("1 mW")
             await trio.sleep_forever()
 
 
