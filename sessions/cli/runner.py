@@ -98,8 +98,10 @@ class Runner:
 
     async def _play(self, rig: Rig, link: Playback, awaits: Awaits) -> Ending:
         try:
-            if self._preface and not await link.recovery.confirm_and_restore(self._preface):
-                return Ending("failed", "Not resumed, as the answer was no.")
+            if self._preface:
+                from ..loading.resume import confirm
+
+                await confirm(link, self._preface)
             with awaits.watching(), awaits.watching_coroutines(), ungrouped():
                 await self._users_code(rig)
         except trio.Cancelled:

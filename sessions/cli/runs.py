@@ -84,7 +84,7 @@ def print_run(path: Path | None, as_json: bool, calibration: Path | None = None)
         Run=[str(run.path)],
         Started=[f"{date(listing.started)}, for {clock(listing.duration_s)}"],
         Protocol=[listing.protocol, *(f"{key} = {value!r}" for key, value in arguments.items())],
-        Resumed=[f"{date(r['at'])}, having {r['outcome']}" for r in metadata.get("resumed", [])],
+        Resumed=[*map(_resumed, metadata.get("resumed", []))],
     )
     outcome, *totals = legible(run.summary).splitlines()
     say(outcome)
@@ -96,6 +96,12 @@ def print_run(path: Path | None, as_json: bool, calibration: Path | None = None)
         **{"Countings" if run.countings else "Recordings": countings},
         Journal=[", ".join(f"{name}: {count:,}" for name, count in held.items() if count)],
     )
+
+
+def _resumed(past: dict[str, Any]) -> str:
+    why = (past["message"] or "").strip().rpartition("\n")[2]
+    ending = "been interrupted" if past["outcome"] == "interrupted" else past["outcome"]
+    return f"{date(past['at'])}, having {ending}" + f": {why}" * bool(why)
 
 
 def export_run(path: Path | None, out: Path, calibration: Path | None, **options: Any) -> None:

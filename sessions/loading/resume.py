@@ -10,10 +10,12 @@ import msgspec
 import trio
 
 from ...acquisition.runs import open_run, refuse_resuming
-from ...control.protocols import History, fingerprint, refuse_changed_files
+from ...control.protocols import History, Playback, fingerprint, refuse_changed_files
 from ...devices import Event, StrettoError, ungrouped
 from ..system import private_folder
 from .protocol_file import ProtocolFile
+
+_NOT_RESUMED = "Not resumed: "
 
 
 class Past(msgspec.Struct):
@@ -22,6 +24,7 @@ class Past(msgspec.Struct):
     name: str
     outcome: str
     message: str
+    """Both are those of the last attempt that got past its questions."""
     about: dict[str, Any]
     rig: str
     length: int
@@ -42,7 +45,11 @@ class Past(msgspec.Struct):
             raise StrettoError(f"{path} was run by the queue, or on the server: resume it there")
         rig, length = metadata["rig"]["file"], run.continuation[0]
         history = run.events_of(*History.KINDS) if events else []
-        return cls(run.path.name, run.outcome, run.message, about, rig, length, history)
+        endings = [(each["outcome"], each["message"] or "") for each in metadata.get("resumed", [])]
+        endings.append((run.outcome, run.message))
+        while endings[1:] and endings[-1][1].startswith(_NOT_RESUMED):
+            endings.pop()
+        return cls(run.path.name, *endings[-1], about, rig, length, history)
 
     def check(self, file: ProtocolFile, arguments: dict[str, Any]) -> History:
         """Gives what the earlier attempts have done, if this is the same protocol."""
@@ -68,6 +75,15 @@ class Past(msgspec.Struct):
         why = self.message.strip().rpartition("\n")[2][-200:]
         ending = f"was {self.outcome}" if self.outcome == "interrupted" else self.outcome
         return f"The run {self.name} {ending}{f' ({why})' * bool(why)}."
+
+
+async def confirm(link: Playback, preface: str) -> None:
+    """Puts a resume's questions and restores the rig, or raises."""
+    try:
+        if not await link.recovery.confirm_and_restore(preface):
+            raise StrettoError("the answer was no.")
+    except StrettoError as error:
+        raise StrettoError(f"{_NOT_RESUMED}{error}") from None
 
 
 def past_at(path: Path) -> Past:

@@ -50,7 +50,7 @@ def test_a_list_has_every_run_however_it_ended_and_nothing_else(run, writer, str
 
 def test_show_tells_the_whole_run_and_passes_on_no_escape(run, stretto):
     text = stretto("show", run.path)
-    assert "Landings     4 confirmed" in text and "having failed" in text
+    assert "Landings     4 confirmed" in text and "having failed: The pump stalled." in text
     assert "2: camera, 9×6 uint16, pixels of 0.4×0.9 µm, 20 frames recorded" in text
     assert "\x1b" not in text
     assert json.loads(stretto("show", run.path, "--json"))["summary"]["confirmed"] == 4

@@ -77,6 +77,9 @@ def test_a_run_goes_on_after_two_kills_and_gives_no_dose_twice(lab, monkeypatch)
     with pytest.raises(StrettoError, match="the run used rig"):
         Resumption(lab.run.path).enter(None, Path("other.toml"))
 
+    assert "Not resumed: the answer was no." in resume(lab, "no\n").ends(1, "failed")
+    assert Past.of(lab.run.path).preface() == earlier.preface()
+
     resume(lab, "yes\nskip\n")
     kill_in_the_dose(lab, "C", lambda: lab.process.pid)
     assert "running A" not in lab.out
