@@ -48,7 +48,8 @@ def write_measurements(path: str | os.PathLike[str], measurements: Sequence[Meas
         ]
         for number, one in enumerate(measurements)
     ]
-    for row in rows:  # so that the file is plain ASCII unless a user's own text is not
-        row[header.index("rate_unit")] = str(row[header.index("rate_unit")]).replace("²", "2")
+    for row, one in zip(rows, measurements, strict=True):
+        # So that the file is plain ASCII unless a user's own text is not.
+        row[header.index("rate_unit")] = one.rate_unit.replace("²", "2") * (one.rate is not None)
     with drafting(path) as draft:
         write_rows(draft, header, rows, mark=not f"{header}{rows}".isascii())
